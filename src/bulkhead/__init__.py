@@ -1,0 +1,1 @@
+"""Bulkhead: a self-hosted SRE agent built of sealed compartments."""

@@ -1,0 +1,119 @@
+"""The top of `agent.toml`."""
+
+import re
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, model_validator
+
+from bulkhead.config.base import AnyCase, LocalPath, Service, Source, Table, Url, mistake, nearest
+from bulkhead.config.connectors import Connector, HttpConnector, Rule, variable
+from bulkhead.wire.addresses import Reach, literal_reach
+from bulkhead.wire.words import Mode
+
+MAX_CALL_SECONDS = 86_400
+_PROVIDERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+
+
+class Model(Service):
+    provider: Annotated[Literal["openai", "azure-openai", "anthropic"], AnyCase]
+    name: str = Field(min_length=1)
+    base_url: Url | None = None
+    api_version: str | None = None
+    context_tokens: int = Field(128_000, ge=4_000)
+    timeout_seconds: float = Field(300, gt=0)
+
+    @model_validator(mode="after")
+    def _reachable(self) -> Self:
+        if self.provider == "azure-openai" and not self.base_url:
+            raise mistake("base_url", "is required for azure-openai: https://RESOURCE.openai.azure.com")
+        if self.api_version and self.provider != "azure-openai":
+            raise mistake("api_version", 'goes only with provider = "azure-openai"')
+        if not self.base_url and not self.credential:
+            raise mistake("credential", f'is required, such as {{ env = "{self.provider.upper()}_API_KEY" }}')
+        self.check_transport("base_url", self.base_url)
+        return self
+
+    @property
+    def url(self) -> str:
+        """The address that the provider's SDK adds its own paths to, however much of them `base_url` has already."""
+        url = self.base_url or _PROVIDERS[self.provider]
+        return url if self.provider == "openai" else url.removesuffix("/v1").removesuffix("/openai")
+
+
+class Sandbox(Table):
+    backend: Annotated[Literal["namespaces"], AnyCase] = "namespaces"
+    paths: tuple[LocalPath, ...] = ()
+    timeout_seconds: float = Field(120, gt=0, le=MAX_CALL_SECONDS)
+    output_mib: int = Field(64, ge=1, le=1024)
+    scratch_mib: int = Field(512, ge=1)
+    memory_mib: int = Field(4096, ge=128)
+    processes: int = Field(256, ge=16)
+    calls: int = Field(64, ge=1, le=250)
+
+
+class Limits(Table):
+    """For one turn."""
+
+    steps: int = Field(100, ge=1)
+    tokens: int = Field(5_000_000, ge=1)
+    seconds: float = Field(1800, gt=0)
+
+
+class Approvals(Table):
+    expire_seconds: float = Field(3600, gt=0, le=7 * 86_400)
+
+
+class Telemetry(Table):
+    otlp_endpoint: Url | None = None
+
+
+class Agent(Table):
+    name: str = Field("agent", min_length=1, max_length=100)
+    mode: Annotated[Mode, AnyCase] = "review"
+    residency: Annotated[Literal["excerpts", "strict"], AnyCase] = "excerpts"
+    listen: str = "127.0.0.1:8700"
+    instructions: str = Field("", max_length=20_000)
+    key: Source | None = None
+    model: Model | None = None
+    sandbox: Sandbox = Field(default_factory=Sandbox)
+    limits: Limits = Field(default_factory=Limits)
+    approvals: Approvals = Field(default_factory=Approvals)
+    telemetry: Telemetry = Field(default_factory=Telemetry)
+    connectors: dict[str, Connector] = Field(default_factory=dict, max_length=200)
+    rules: tuple[Rule, ...] = Field((), max_length=1000)
+
+    @property
+    def address(self) -> tuple[str, int]:
+        url = urlsplit(f"//{self.listen}")
+        if not url.hostname or url.port is None:
+            raise ValueError(self.listen)
+        return url.hostname, url.port
+
+    @model_validator(mode="after")
+    def _listens_on_loopback(self) -> Self:
+        try:
+            host, _ = self.address
+        except ValueError:
+            raise mistake("listen", 'must be HOST:PORT, such as "127.0.0.1:8700"') from None
+        if literal_reach(host) is not Reach.LOOPBACK:
+            raise mistake("listen", "must be a loopback address, since API tokens would cross the network in the clear")
+        return self
+
+    @model_validator(mode="after")
+    def _names_fit(self) -> Self:
+        clusters = [name for name, connector in self.connectors.items() if connector.kind == "kubernetes"]
+        variables: dict[str, str] = {}
+        for name, connector in self.connectors.items():
+            if not re.fullmatch(r"[A-Za-z]([A-Za-z0-9_-]{0,48}[A-Za-z0-9])?", name):
+                raise mistake(f"connectors.{name}", "a name has up to 50 letters, digits, - and _, a letter first")
+            if (other := variables.setdefault(variable(name), name)) != name:
+                raise mistake(f"connectors.{name}", f"would share ${variable(name)} with `{other}`. Rename one")
+            if isinstance(connector, HttpConnector) and connector.via is not None and connector.via not in clusters:
+                advice = f"must name a kubernetes connector. {nearest(connector.via, clusters)}"
+                raise mistake(f"connectors.{name}.via", advice)
+        for number, rule in enumerate(self.rules, 1):
+            if rule.connector not in self.connectors and (rule.connector != "*" or rule.action == "allow"):
+                advice = f"must name a connector. {nearest(rule.connector, list(self.connectors))}"
+                raise mistake(f"rules[{number}].connector", advice)
+        return self

@@ -1,0 +1,118 @@
+"""The building blocks of the schema."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
+from pydantic_core import PydanticCustomError
+
+from bulkhead.wire.addresses import Reach, literal_reach
+
+
+def mistake(key: str, advice: str) -> PydanticCustomError:
+    """An error about one key of the table being checked."""
+    return PydanticCustomError("mistake", "{advice}", {"key": key, "advice": advice})
+
+
+def nearest(word: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(word.lower(), known, n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"The choices are: {', '.join(known) or 'none'}."
+
+
+class Table(BaseModel):
+    # A secret pasted where a reference belongs must not come back in an error.
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                raise mistake(key, f"unknown key. {nearest(key, list(cls.model_fields))}")
+        return data
+
+
+def lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _anchor(path: Path, info: ValidationInfo) -> Path:
+    directory: Path | None = info.context
+    return directory / path.expanduser() if directory else path
+
+
+def checked_url(text: str) -> str:
+    url = urlsplit(text.strip())
+    if url.scheme not in ("http", "https") or not url.hostname:
+        raise ValueError("must be a URL such as https://api.example.com")
+    if "@" in url.netloc or url.query or url.fragment:
+        raise ValueError("must have no user, password, query or fragment. A secret belongs in `credential`")
+    if url.port == 0 or not re.fullmatch(r"[!-~]+", url.geturl()):
+        raise ValueError("must be plain ASCII with no spaces, and a port from 1 to 65535")
+    if literal_reach(url.hostname) is Reach.NEVER:
+        raise ValueError(f"names a {Reach.NEVER.value} address, which Bulkhead never dials")
+    return url._replace(netloc=url.netloc.lower(), path=url.path.rstrip("/")).geturl()
+
+
+AnyCase = BeforeValidator(lower)
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+LocalPath = Annotated[Path, AfterValidator(_anchor)]
+Url = Annotated[str, AfterValidator(checked_url)]
+
+
+class Source(Table):
+    """Where a secret is. The secret itself never stands in `agent.toml`."""
+
+    file: LocalPath | None = None
+    env: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_reference(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            raise ValueError('must say where the secret is, not hold it: write { file = "PATH" } or { env = "NAME" }')
+        return data
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if (self.file is None) == (self.env is None):
+            raise ValueError("needs either `file` or `env`, and not both")
+        if self.env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.env):
+            raise mistake("env", "must be the name of an environment variable, without a $ and not its value")
+        return self
+
+
+class Credential(Source):
+    kind: Annotated[Literal["bearer", "basic", "header"], AnyCase] | None = None
+    username: str | None = None
+    header: str | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        for kind, key in (("basic", "username"), ("header", "header")):
+            if self.kind == kind and getattr(self, key) is None:
+                raise mistake(key, f'is required with kind = "{kind}"')
+            if self.kind not in (None, kind) and getattr(self, key) is not None:
+                raise mistake(key, f'goes only with kind = "{kind}"')
+        if self.username is not None and self.header is not None:
+            raise ValueError("takes `username` (Basic) or `header`, and not both")
+        if self.header is not None and not re.fullmatch(r"[A-Za-z0-9_-]+", self.header):
+            raise mistake("header", "must be a header's name alone, such as X-Api-Key")
+        return self
+
+
+class Service(Table):
+    """What the model and the connectors with a URL have in common."""
+
+    credential: Credential | None = None
+    ca_file: LocalPath | None = None
+    private: bool = False
+    plain_http: bool = False
+
+    def check_transport(self, key: str, address: str | None) -> None:
+        url = urlsplit(address or "")
+        if url.scheme == "http" and not self.plain_http and literal_reach(url.hostname or "") is not Reach.LOOPBACK:
+            raise mistake(key, "is plain HTTP to another machine. Use https://, or accept that with plain_http = true")

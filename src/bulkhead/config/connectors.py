@@ -1,0 +1,100 @@
+"""The `[connectors.NAME]` tables and the `[[rules]]` about them."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from bulkhead.config.base import AnyCase, LocalPath, OneOrMore, Service, Table, Url, lower, mistake, nearest
+from bulkhead.wire import paths
+
+
+def _method(text: str) -> str:
+    if not re.fullmatch(r"\*|[A-Za-z]+", text):
+        raise ValueError('must be an HTTP method or "*". For several, write a list')
+    return text.upper()
+
+
+def _pattern(text: str) -> str:
+    paths.Pattern(text)
+    return text
+
+
+def _operation(text: str) -> str:
+    if len(words := text.split()) != 2:
+        raise ValueError('must be a method and a path, such as "POST /search"')
+    return f"{_method(words[0])} {_pattern(words[1])}"
+
+
+Operations = Annotated[tuple[Annotated[str, AfterValidator(_operation)], ...], OneOrMore]
+
+
+class HttpConnector(Service):
+    kind: Literal["http", "prometheus"]
+    description: str = Field("", max_length=500)
+    url: Url | None = None
+    via: str | None = None
+    service: str | None = None
+    read: Operations = ()
+    write: Operations = ()
+    secret: Operations = ()
+
+    @model_validator(mode="after")
+    def _one_address(self) -> Self:
+        if self.via is None:
+            if self.service is not None:
+                raise mistake("via", "is required with `service`, and names a kubernetes connector")
+            if self.url is None:
+                raise mistake("url", "is required, unless `via` and `service` lead there through a cluster")
+            self.check_transport("url", self.url)
+            return self
+        if not re.fullmatch(r"[a-z0-9-]+/(https:)?[a-z0-9-]+:[a-z0-9-]+", self.service or ""):
+            raise mistake("service", 'must be NAMESPACE/NAME:PORT, such as "monitoring/prometheus:9090"')
+        for key in ("url", "credential", "ca_file"):
+            if getattr(self, key) is not None:
+                raise mistake(key, "does not go with `via`, which uses the cluster's address and credential")
+        return self
+
+
+class KubernetesConnector(Table):
+    kind: Literal["kubernetes"]
+    description: str = Field("", max_length=500)
+    kubeconfig: LocalPath
+    context: str | None = None
+    plain_http: bool = False
+    exec_paths: tuple[LocalPath, ...] = ()
+    exec_cache_paths: tuple[LocalPath, ...] = ()
+    exec_env: tuple[str, ...] = ()
+
+
+KINDS = ["http", "kubernetes", "prometheus"]
+
+
+def _known_kind(data: Any) -> Any:
+    if not isinstance(data, dict):
+        raise ValueError('must be a table: write [connectors.NAME], and under it kind = "…"')
+    if (kind := lower(data.get("kind"))) not in KINDS:
+        raise mistake("kind", f"{'is required' if kind is None else 'unknown kind'}. {nearest(str(kind), KINDS)}")
+    return data | {"kind": kind}
+
+
+Connector = Annotated[HttpConnector | KubernetesConnector, Field(discriminator="kind"), BeforeValidator(_known_kind)]
+
+
+class Rule(Table):
+    action: Annotated[Literal["deny", "ask", "allow"], AnyCase]
+    connector: str
+    method: Annotated[tuple[Annotated[str, AfterValidator(_method)], ...], OneOrMore, Field(min_length=1)] = ("*",)
+    path: Annotated[str, AfterValidator(_pattern)] = "/**"
+    secret: bool = False
+
+    @model_validator(mode="after")
+    def _secret_needs_allow(self) -> Self:
+        if self.secret and self.action != "allow":
+            raise mistake("secret", 'goes only with action = "allow"')
+        return self
+
+
+def variable(name: str) -> str:
+    """The environment variable that holds a connector's address inside the sandbox."""
+    return f"{name.upper().replace('-', '_')}_URL"

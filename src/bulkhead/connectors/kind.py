@@ -1,0 +1,95 @@
+"""What a kind of connector consists of, and how its table classifies a request. No I/O."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bulkhead.wire.paths import Pattern, Reading
+from bulkhead.wire.words import Json
+
+Effect = Literal["read", "write", "secret"]
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A request as rules see it. The path is relative to the connector's URL."""
+
+    method: str
+    path: frozenset[Reading]
+    query: str = ""
+    upgrade: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    effect: Effect
+    method: str
+    pattern: Pattern
+
+    def matches(self, operation: Operation) -> bool:
+        # HEAD runs the same handler as GET on most servers.
+        if self.method not in ("*", operation.method) and (self.method, operation.method) != ("GET", "HEAD"):
+            return False
+        return self.pattern.surely(operation.path) if self.effect == "read" else self.pattern.possibly(operation.path)
+
+
+def read(method: str, path: str) -> Row:
+    return Row("read", method, Pattern(path))
+
+
+def write(method: str, path: str) -> Row:
+    return Row("write", method, Pattern(path))
+
+
+def secret(method: str, path: str) -> Row:
+    return Row("secret", method, Pattern(path))
+
+
+@dataclass(frozen=True)
+class Nature:
+    writes: bool
+    secret: bool
+
+    @property
+    def effect(self) -> Effect:
+        return "secret" if self.secret else "write" if self.writes else "read"
+
+
+def classify(table: Sequence[Row], operation: Operation) -> Nature:
+    """The order of the rows does not matter: `secret` wins, `write` beats `read`, and unknown means `write`."""
+    effects = {row.effect for row in table if row.matches(operation)}
+    return Nature(writes="write" in effects or "read" not in effects or operation.upgrade, secret="secret" in effects)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A connector as the sandbox sees it."""
+
+    name: str
+    url: str
+    namespace: str | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    env: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+
+
+def no_upgrades(operation: Operation) -> str | None:
+    return "this connector takes no WebSocket or other upgraded connection" if operation.upgrade else None
+
+
+@dataclass(frozen=True)
+class Kind:
+    table: tuple[Row, ...]
+    # The body of an error that the proxy makes, in a shape that the service's own clients print.
+    error: Callable[[int, str], Json]
+    # A harmless GET that shows `doctor` whether the address and the credential work.
+    probe: str
+    # One line for the model. {name} and {variable} are filled in.
+    usage: str
+    # Why a request cannot be let through in any mode, if there is a reason.
+    objection: Callable[[Operation], str | None] = no_upgrades
+    setup: Callable[[list[Place]], Setup] = lambda places: Setup()
+    programs: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Encrypted storage: SQLCipher files with migrations, and documents behind a narrow interface."""

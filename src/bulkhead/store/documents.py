@@ -1,0 +1,31 @@
+"""JSON documents in partitions: no more than a document database offers, so that one can stand behind it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from bulkhead.wire.words import Json
+
+
+@dataclass(frozen=True)
+class Document:
+    kind: str
+    id: str
+    order: int
+    body: Json
+
+
+class Documents(Protocol):
+    async def put(self, partition: str, documents: Sequence[Document], *, durable: bool = False) -> None:
+        """Add or replace, all or none."""
+
+    async def get(self, partition: str, kind: str, id: str) -> Json | None: ...
+
+    async def scan(self, partition: str, kind: str, *, after: int = -1, limit: int | None = None) -> list[Json]:
+        """One partition's documents of a kind, by rising order."""
+
+    async def latest(self, kind: str, *, before: int | None = None, limit: int) -> list[Json]:
+        """Documents of a kind from all partitions, by falling order."""
+
+    async def remove(self, partition: str, kind: str | None = None) -> None:
+        """One kind of document, or the whole partition."""

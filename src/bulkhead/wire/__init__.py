@@ -1,0 +1,1 @@
+"""What the compartments share: messages, streams and the way each one starts."""

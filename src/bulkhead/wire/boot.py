@@ -1,0 +1,27 @@
+"""How every compartment starts: standard input is a socket to the supervisor, whose first call is `start`."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import Callable, Coroutine
+from typing import Any, NoReturn
+
+from bulkhead.wire import rpc
+from bulkhead.wire.words import Json
+
+
+def run(start: Callable[[Json], Coroutine[Any, Any, rpc.Methods]]) -> NoReturn:
+    """`start` gets this compartment's settings and keys, and returns what else the supervisor may call."""
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")
+
+    async def serve() -> NoReturn:
+        async def begin(**settings: Any) -> None:
+            methods.update(await start(settings))
+
+        methods: dict[str, Callable[..., Any]] = {"start": begin, "stop": lambda: None}
+        supervisor = await rpc.Peer.over("supervisor", socket.socket(fileno=os.dup(0)), methods)
+        await supervisor.closed()
+        os._exit(0)  # All that matters is committed as it happens, so stopping is the same as crashing.
+
+    asyncio.run(serve())

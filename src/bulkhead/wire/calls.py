@@ -1,0 +1,59 @@
+"""The caller's side of a call: one WebSocket to the proxy, which carries the request and its streams."""
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from websockets.asyncio.client import ClientConnection, unix_connect
+from websockets.exceptions import WebSocketException
+
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.frames import CHUNK, Channel, pack
+from bulkhead.wire.words import Json
+
+
+@dataclass(frozen=True)
+class Result:
+    exit_code: int
+    stdout: bytes
+    stderr: bytes
+    problem: str | None
+
+
+async def begin(path: str, request: Json) -> ClientConnection:
+    """Closing the connection cancels the call."""
+    connection = await unix_connect(path, compression=None, ping_interval=None, user_agent_header=None, close_timeout=1)
+    await connection.send(pack(Channel.START, request))
+    return connection
+
+
+async def run(
+    path: str, request: Json, stdin: bytes = b"", on_event: Callable[[Json], Awaitable[None]] | None = None
+) -> Result:
+    """Make a call and collect its output, which the proxy caps."""
+    output: dict[int, list[bytes]] = {Channel.STDOUT: [], Channel.STDERR: []}
+    sent = 0
+    try:
+        connection = await begin(path, request | {"stdin": bool(stdin)})
+        try:
+            while True:
+                frame = await connection.recv(decode=False)
+                channel, payload = frame[0], frame[1:]
+                if channel in output:
+                    output[channel].append(payload)
+                elif channel == Channel.MORE:
+                    await connection.send(pack(Channel.STDIN, stdin[sent : sent + CHUNK]))
+                    sent += CHUNK
+                elif channel == Channel.EVENT and on_event:
+                    await on_event(json.loads(payload))
+                elif channel == Channel.EXIT:
+                    end = json.loads(payload)
+                    break
+        finally:
+            connection.transport.abort()
+    except (OSError, WebSocketException) as error:
+        raise BulkheadError("The proxy went away during the call, which was not run again.", "unavailable") from error
+    if "refused" in end:
+        raise BulkheadError(end["problem"], end["refused"])
+    stdout, stderr = (b"".join(chunks) for chunks in output.values())
+    return Result(end["exit_code"], stdout, stderr, end.get("problem"))

@@ -1,0 +1,36 @@
+"""What travels in a call, on its WebSocket and on the link: a channel byte, then the payload."""
+
+import json
+from enum import IntEnum
+
+from bulkhead.wire.words import KIB, Json
+
+CHUNK = 64 * KIB
+# Linux takes no single argument over 128 KiB, and a shell command is one argument.
+MAX_COMMAND = 120 * KIB
+MAX_CONNECTIONS = 128
+
+# A call's own exit status is passed on. These two follow timeout(1).
+TIMED_OUT = 124
+FAILED = 125
+
+# Where a call finds things.
+PROXY_PORT = 3128
+SETUP_DIR = "/etc/bulkhead"
+SKILLS_DIR = "/skills"
+
+
+class Channel(IntEnum):
+    STDIN = 0  # An empty payload closes it.
+    STDOUT = 1
+    STDERR = 2
+    EXIT = 3  # JSON: exit_code, and `problem` where Bulkhead ended the call or could not start it.
+    START = 4  # JSON: the request.
+    EVENT = 5  # JSON: an outbound request, or a change in an approval.
+    MORE = 6  # Asks for the next STDIN frame. Input thus never piles up in front of a CANCEL or a close.
+    CANCEL = 7  # Ends the call and voids its open approvals.
+    CONNECTION = 8  # On the link only: a process has connected to the call's listener.
+
+
+def pack(channel: Channel, payload: bytes | Json = b"") -> bytes:
+    return bytes([channel]) + (payload if isinstance(payload, bytes) else json.dumps(payload).encode())
