@@ -1,0 +1,87 @@
+import asyncio
+import logging
+from functools import partial
+
+from websockets.asyncio.server import unix_serve
+
+from bulkhead.config.agent import Agent
+from bulkhead.proxy.approvals import Approvals
+from bulkhead.proxy.audit import Audit
+from bulkhead.proxy.calls import Calls
+from bulkhead.proxy.desk import Desk
+from bulkhead.proxy.dialer import Dialer
+from bulkhead.proxy.furnish import furnish
+from bulkhead.proxy.gate import Gate
+from bulkhead.proxy.guest_link import GuestLink
+from bulkhead.proxy.hold import Holding
+from bulkhead.proxy.ledger import MIGRATIONS
+from bulkhead.proxy.model import ModelRoute
+from bulkhead.proxy.pause import Pause
+from bulkhead.proxy.policy import OwnerRule
+from bulkhead.proxy.probe import probe
+from bulkhead.proxy.routes import Routes, Upstream
+from bulkhead.proxy.tls import Authority
+from bulkhead.store.database import Database
+from bulkhead.wire import boot, rpc, seccomp, sockets
+from bulkhead.wire.tasks import Tasks
+from bulkhead.wire.words import MODEL, Json
+
+tasks = Tasks()
+
+
+async def start(settings: Json) -> rpc.Methods:
+    logging.getLogger("websockets").setLevel(logging.ERROR)
+    config = Agent.model_validate(settings["config"])
+    identity = await rpc.connect("identity compartment", sockets.path("proxy", "identity"))
+    endpoints = await identity.call("endpoints")
+    routes, authority, dialer = Routes(config, endpoints), Authority(), Dialer()
+
+    db = Database(f"{sockets.STATE}/ledger.db", settings["key"], MIGRATIONS, "ledger")
+    audit = Audit(db)
+    approvals = Approvals(db, audit, config.approvals.expire_seconds)
+    holding, pause = Holding(approvals), Pause(db, audit, approvals)
+    declared = {(name, str(route.upstream.address)) for name, route in routes.by_name.items()}
+    approvals.void("Its connector was changed.", lambda each: (each["connector"], each["upstream"]) not in declared)
+    if pause.cap(config.mode) == "read-only":
+        approvals.void("The agent is read-only now.")
+    tasks.start(_expire(approvals))
+
+    env, files = furnish(routes, authority.pem)
+    guest = GuestLink(files + settings["skill_files"])
+    rules = [OwnerRule(number, rule) for number, rule in enumerate(config.rules, 1)]
+    gate = Gate(routes, rules, identity, dialer, holding, pause, audit)
+    calls = Calls(config.sandbox, env, guest, gate, authority, approvals, asyncio.Semaphore(config.sandbox.calls))
+
+    probes = {name: (route.upstream, route.kind.probe) for name, route in routes.by_name.items()}
+    if config.model:
+        model = ModelRoute(Upstream.of(MODEL, endpoints[MODEL], config.model), identity, dialer)
+        await asyncio.start_unix_server(model.serve, sockets.path("runtime", "proxy", "model"))
+        probes[MODEL] = (model.upstream, _MODEL_LISTS[config.model.provider])
+    for caller in ("gateway", "runtime"):
+        serve = partial(calls.serve, from_runtime=caller == "runtime")
+        await unix_serve(serve, sockets.path(caller, "proxy", "calls"), compression=None, ping_interval=None)
+    await asyncio.start_unix_server(guest.attach, sockets.path("sandbox", "proxy", "link"))
+    await rpc.serve(sockets.path("gateway", "proxy"), Desk(identity, approvals, holding, pause, guest).methods())
+    # The runtime can close approvals and see which are open. Nothing here lets it decide one.
+    await rpc.serve(
+        sockets.path("runtime", "proxy"),
+        {
+            "release": guest.release,
+            "void": lambda thread: approvals.void("Its thread was cancelled.", lambda each: each["thread"] == thread),
+            "open": lambda thread: [holding.event(each["id"]) for each in approvals.open() if each["thread"] == thread],
+        },
+    )
+    return {"probe": lambda name: probe(*probes[name], identity, dialer), "stop": audit.flush}
+
+
+async def _expire(approvals: Approvals) -> None:
+    """So that the body of an approval that nobody looks at is erased on time."""
+    while True:
+        approvals.expire()
+        await asyncio.sleep(60)
+
+
+_MODEL_LISTS = {"openai": "/models", "azure-openai": "/openai/v1/models", "anthropic": "/v1/models"}
+
+seccomp.forbid_running_programs()
+boot.run(start)

@@ -1,0 +1,75 @@
+"""The audit log. It holds no bodies, and each entry's hash covers the one before it."""
+
+import asyncio
+import hashlib
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bulkhead.store.database import Database
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.words import timestamp
+
+GENESIS = "0" * 64
+_BATCH_SECONDS = 0.1
+_MAX_WAITING = 10_000
+
+log = logging.getLogger(__name__)
+
+
+def chained(previous: str, seq: int, entry: str) -> str:
+    return hashlib.sha256(f"{previous}\n{seq}\n{entry}".encode()).hexdigest()
+
+
+class Audit:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._waiting: list[str] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._failing = False
+
+    def note(self, event: str, **fields: object) -> None:
+        """For calls and reads, which reach the disk in batches."""
+        if not self._failing or len(self._waiting) < _MAX_WAITING:
+            self._waiting.append(_entry(event, fields))
+        self._timer = self._timer or asyncio.get_running_loop().call_later(_BATCH_SECONDS, self._flush_batch)
+
+    def check(self) -> None:
+        """Raises while the log cannot be written. What cannot be recorded is not done."""
+        if self._failing:
+            self.flush()
+
+    @contextmanager
+    def commit(self, event: str, **fields: object) -> Iterator[None]:
+        """The entry and whatever the block changes in the ledger are on the disk together, or not at all."""
+        with self._db.transaction():
+            yield
+            self._append([*self._waiting, _entry(event, fields)])
+        self._waiting.clear()
+
+    def flush(self) -> None:
+        if self._waiting:
+            with self._db.transaction(durable=False):
+                self._append(self._waiting)
+            self._waiting.clear()
+        self._failing = False
+
+    def _flush_batch(self) -> None:
+        self._timer = None
+        try:
+            self.flush()
+        except BulkheadError as error:
+            self._failing = True
+            log.error("%s", error)
+
+    def _append(self, entries: list[str]) -> None:
+        last = self._db.execute("SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1")
+        count, head = last[0] if last else (0, GENESIS)
+        for seq, entry in enumerate(entries, count + 1):
+            head = chained(head, seq, entry)
+            self._db.execute("INSERT INTO audit VALUES (?, ?, ?)", seq, entry, head)
+
+
+def _entry(event: str, fields: dict[str, object]) -> str:
+    return json.dumps({"time": timestamp(), "event": event} | {k: v for k, v in fields.items() if v is not None})

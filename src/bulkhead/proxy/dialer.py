@@ -1,0 +1,118 @@
+"""Connections to upstream servers: resolved once, checked, verified, and kept for reuse by reads."""
+
+import asyncio
+import socket
+import ssl
+import time
+from functools import lru_cache
+
+import h11
+
+from bulkhead.proxy.refusal import Refusal
+from bulkhead.proxy.routes import Upstream
+from bulkhead.proxy.streams import Http, Socket
+from bulkhead.proxy.tls import load_certificate
+from bulkhead.wire.addresses import Reach, literal_reach, reach
+from bulkhead.wire.errors import cause
+from bulkhead.wire.words import MODEL
+
+CONNECT_SECONDS = 10
+_IDLE_SECONDS = 30
+_MAX_IDLE = 32
+
+
+def label(upstream: Upstream) -> str:
+    return "the model" if upstream.name == MODEL else f"the connector `{upstream.name}`"
+
+
+def objection(upstream: Upstream, address: str) -> str | None:
+    found = reach(address)
+    where = f"{upstream.address.host} resolves to {address}, a {found.value} address"
+    if found is Reach.NEVER:
+        return f"{where}, which Bulkhead never dials"
+    if found is not Reach.PUBLIC and not upstream.private:
+        return f"{where}. If that is intended, set private = true for {label(upstream)} in agent.toml"
+    if upstream.address.scheme == "http" and found is not Reach.LOOPBACK and not upstream.plain_http:
+        return f"{where}, and plain HTTP goes only to loopback unless {label(upstream)} has plain_http = true"
+    return None
+
+
+@lru_cache(maxsize=256)
+def _context(ca: str | None, certificate: str | None) -> ssl.SSLContext:
+    context = ssl.create_default_context(cadata=ca)
+    # The same on every Python: 3.13 turns strictness on, which the CAs of many older clusters fail.
+    context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.set_alpn_protocols(["http/1.1"])
+    if certificate:
+        load_certificate(context, certificate.encode())
+    return context
+
+
+class Connection(Http):
+    def __init__(self, stream: Socket, key: tuple[Upstream, str | None]) -> None:
+        super().__init__(h11.CLIENT, stream)
+        self.socket, self.key = stream, key
+        self.idle_since: float | None = None
+
+
+class Dialer:
+    def __init__(self) -> None:
+        self._idle: dict[tuple[Upstream, str | None], list[Connection]] = {}
+
+    async def connect(self, upstream: Upstream, certificate: str | None, *, reuse: bool) -> Connection:
+        """A write gets a new connection: on an old one that breaks, nobody could tell whether it had arrived."""
+        key = (upstream, certificate)
+        while reuse and self._idle.get(key):
+            connection = self._idle[key].pop()
+            if not connection.socket.closed and time.monotonic() - (connection.idle_since or 0) < _IDLE_SECONDS:
+                return connection
+            connection.socket.close()
+        where = f"{label(upstream)} at {upstream.address.origin}"
+        try:
+            return Connection(await self._dial(upstream, certificate), key)
+        except ssl.SSLCertVerificationError as error:
+            advice = "Check its ca_file, or the certificate authority in its kubeconfig"
+            raise Refusal(
+                502, f"the certificate of {where} is not trusted ({error.verify_message}). {advice}"
+            ) from None
+        except ssl.SSLError as error:
+            advice = "Check that it speaks HTTPS, and that its CA and client certificate are PEM"
+            raise Refusal(502, f"TLS to {where} failed ({error.reason}). {advice}") from None
+        except OSError as error:
+            raise Refusal(
+                502, f"{where} is unreachable ({cause(error)}). Check that it is up, and its address"
+            ) from None
+
+    def release(self, connection: Connection) -> None:
+        idle = self._idle.setdefault(connection.key, [])
+        if len(idle) < _MAX_IDLE and not connection.h11.trailing_data[0] and connection.next_cycle():
+            connection.idle_since = time.monotonic()
+            idle.append(connection)
+        else:
+            connection.socket.close()
+
+    async def _dial(self, upstream: Upstream, certificate: str | None) -> Socket:
+        context = _context(upstream.ca, certificate) if upstream.address.scheme == "https" else None
+        addresses = await asyncio.wait_for(self.resolve(upstream.address.host), CONNECT_SECONDS)
+        for address in addresses:
+            if reason := objection(upstream, address):
+                raise Refusal(403, reason)
+        name = (upstream.server_name or upstream.address.host) if context else None
+        failure = OSError()
+        for address in addresses[:4]:
+            try:
+                return await asyncio.wait_for(self.open(address, upstream.address.port, context, name), CONNECT_SECONDS)
+            except ssl.SSLError:
+                raise
+            except OSError as error:
+                failure = error
+        raise failure
+
+    async def resolve(self, host: str) -> list[str]:
+        if host != "localhost" and literal_reach(host):
+            return [host]
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+    async def open(self, address: str, port: int, context: ssl.SSLContext | None, name: str | None) -> Socket:
+        return Socket(*await asyncio.open_connection(address, port, ssl=context, server_hostname=name))

@@ -1,0 +1,42 @@
+"""What a call finds in the sandbox: the addresses of its connectors, the way to the proxy, and the CA to trust."""
+
+import base64
+
+from bulkhead.config.connectors import variable
+from bulkhead.connectors import KINDS
+from bulkhead.connectors.kind import Place
+from bulkhead.proxy.routes import Routes
+from bulkhead.wire.frames import PROXY_PORT, SETUP_DIR
+from bulkhead.wire.words import Json
+
+# Each tool looks for the CA somewhere else.
+_CA_VARIABLES = (
+    "AWS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_FILE",
+)
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+
+
+def furnish(routes: Routes, ca: str) -> tuple[dict[str, str], list[Json]]:
+    """The environment and the files. Neither holds anything worth stealing."""
+    env = dict.fromkeys(_CA_VARIABLES, f"{SETUP_DIR}/ca.pem")
+    env |= dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{PROXY_PORT}") | {"NODE_USE_ENV_PROXY": "1"}
+    files = {"ca.pem": ca}
+    listed: list[str] = []
+    for name, kind in KINDS.items():
+        mine = [route for route in routes.by_name.values() if route.kind is kind]
+        if places := [Place(route.name, str(route.inside), route.namespace) for route in mine]:
+            setup = kind.setup(places)
+            env |= setup.env | {variable(place.name): place.url for place in places}
+            files |= setup.files
+            listed += (f"{place.name}:{name}" for place in places)
+    env["BULKHEAD_CONNECTORS"] = " ".join(listed)
+    return env, [
+        {"path": f"{SETUP_DIR}/{name}", "data": base64.b64encode(text.encode()).decode(), "executable": False}
+        for name, text in files.items()
+    ]

@@ -1,0 +1,31 @@
+"""What one call may do, and for whom. Every connection that the call makes is bound to it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from bulkhead.wire.tasks import Clock
+from bulkhead.wire.words import Json, Mode
+
+
+@dataclass(frozen=True)
+class Grant:
+    call: str
+    person: str
+    thread: str | None
+    # A denial holds for the rest of this turn. Outside a thread, a call is a turn of its own.
+    turn: str
+    command: str
+    mode: Mode
+    connectors: frozenset[str]
+    clock: Clock
+    tell: Callable[[Json], None]
+    approvals: set[str] = field(default_factory=set)
+
+    @property
+    def scope(self) -> str:
+        """Who may use a yes that comes after the call has ended."""
+        return f"thread:{self.thread}" if self.thread else f"person:{self.person}"
+
+    @property
+    def asker(self) -> Json:
+        return {"person": self.person, "thread": self.thread, "call": self.call}

@@ -1,0 +1,26 @@
+"""`doctor`'s check of one connector or the model: a harmless GET, the way that a real request would go."""
+
+import asyncio
+
+from bulkhead.proxy.dialer import CONNECT_SECONDS, Dialer
+from bulkhead.proxy.refusal import Refusal
+from bulkhead.proxy.relay import Outbound, Relay
+from bulkhead.proxy.request import Request
+from bulkhead.proxy.routes import Upstream
+from bulkhead.wire import rpc
+from bulkhead.wire.errors import BulkheadError
+
+
+async def probe(upstream: Upstream, target: str, identity: rpc.Peer, dialer: Dialer) -> int:
+    """Returns the status."""
+    path, _, query = target.partition("?")
+    request = Request("GET", upstream.address, path, query, [], 0, None)
+    credential = await identity.call("credential", name=upstream.name)
+    try:
+        async with asyncio.timeout(2 * CONNECT_SECONDS):
+            with Relay(dialer, Outbound(request, upstream, path, b""), credential) as relay:
+                return (await relay.send()).status_code
+    except Refusal as refusal:
+        raise BulkheadError(f"{refusal}.") from None
+    except TimeoutError:
+        raise BulkheadError(f"{upstream.address.origin} took the request and did not answer.") from None

@@ -1,0 +1,206 @@
+"""Sends one judged request upstream with its credential, and streams the reply back, scrubbed."""
+
+import json
+import zlib
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from http import HTTPStatus
+
+import h11
+
+from bulkhead.proxy.dialer import Connection, Dialer, label
+from bulkhead.proxy.refusal import Refusal
+from bulkhead.proxy.request import HOP_BY_HOP, Headers, Request
+from bulkhead.proxy.routes import Upstream
+from bulkhead.proxy.scrub import Inflater, Scrubber
+from bulkhead.proxy.streams import Http
+from bulkhead.wire.tasks import race
+from bulkhead.wire.words import MIB, Json
+
+Reply = h11.Response | h11.InformationalResponse
+
+MAX_HELD_BODY = 32 * MIB
+# A session cookie is a credential too.
+_NOT_RELAYED = {name.encode() for name in (*HOP_BY_HOP, "set-cookie", "set-cookie2", "alt-svc")}
+
+
+@dataclass(frozen=True)
+class Outbound:
+    request: Request
+    upstream: Upstream
+    # The path below the upstream's prefix.
+    path: str
+    # Held whole, or still to be streamed from the client.
+    body: bytes | AsyncIterator[bytes]
+
+    @property
+    def target(self) -> str:
+        path = self.upstream.address.prefix + self.path or "/"
+        return f"{path}?{self.request.query}" if self.request.query else path
+
+    @property
+    def held(self) -> bytes:
+        assert isinstance(self.body, bytes)
+        return self.body
+
+    @property
+    def url(self) -> str:
+        return self.upstream.address.origin + self.target
+
+
+async def whole_body(client: Http, request: Request) -> bytes:
+    body = bytearray()
+    if (request.length or 0) <= MAX_HELD_BODY:
+        async for data in client.body():
+            body += data
+            if len(body) > MAX_HELD_BODY:
+                break
+        else:
+            return bytes(body)
+    raise Refusal(413, f"a body that must be held whole may have {MAX_HELD_BODY // MIB} MiB at most")
+
+
+class Relay:
+    """One request's exchange with its server. Leaving the `with` block closes or returns the connection."""
+
+    def __init__(self, dialer: Dialer, outbound: Outbound, credential: Json) -> None:
+        self._dialer, self._outbound, self._credential = dialer, outbound, credential
+        self._scrubber = Scrubber(credential["masks"])
+        self._server: Connection | None = None
+
+    def __enter__(self) -> "Relay":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._server:
+            self._dialer.release(self._server)
+
+    async def send(self, commit: Callable[[], None] | None = None) -> Reply:
+        """`commit` marks a request that may be sent only once. It runs when nothing is left to do but send."""
+        reuse = commit is None and isinstance(self._outbound.body, bytes)
+        while True:
+            upstream, certificate = self._outbound.upstream, self._credential["certificate"]
+            self._server = server = await self._dialer.connect(upstream, certificate, reuse=reuse)
+            head = self._head()
+            if commit:
+                commit()
+            await self._upload(server, head)
+            try:
+                while isinstance(event := await server.next(), h11.InformationalResponse) and event.status_code != 101:
+                    pass
+                if isinstance(event, Reply):
+                    return event
+            except (OSError, h11.ProtocolError):
+                pass
+            server.socket.close()
+            if server.idle_since is None:
+                outcome = "It may or may not have acted on the request" if commit else "Check that it is healthy"
+                raise Refusal(502, f"{label(upstream)} closed the connection without a valid reply. {outcome}")
+            reuse = False  # The server had dropped the idle connection.
+
+    def _head(self) -> h11.Request:
+        request, body = self._outbound.request, self._outbound.body
+        injected: Headers = self._credential["headers"]
+        taken = {name.replace("_", "-") for name, _ in injected}
+        headers = [("host", self._outbound.upstream.address.authority), ("accept-encoding", "gzip")]
+        headers += (header for header in request.headers if header[0].replace("_", "-") not in taken)
+        length = len(body) if isinstance(body, bytes) else request.length
+        if length is None:
+            headers.append(("transfer-encoding", "chunked"))
+        elif length or request.method in ("POST", "PUT", "PATCH"):
+            headers.append(("content-length", str(length)))
+        if request.upgrade:
+            headers += (("connection", "Upgrade"), ("upgrade", request.upgrade))
+        encoded = [(name.encode(), value.encode("latin-1")) for name, value in headers]
+        try:
+            encoded += ((name.encode(), value.encode()) for name, value in injected)
+            return h11.Request(method=request.method, target=self._outbound.target, headers=encoded)
+        except h11.LocalProtocolError:  # Its text would quote the header.
+            raise Refusal(502, f"the credential of {label(self._outbound.upstream)} cannot go in a header") from None
+
+    async def _upload(self, server: Connection, head: h11.Request) -> None:
+        # A server may answer and hang up before it has read everything. Its answer is still to be relayed.
+        with suppress(OSError):
+            if isinstance(self._outbound.body, bytes):
+                await server.send(head, h11.Data(self._outbound.body), h11.EndOfMessage())
+                return
+            await server.send(head)
+            async for data in self._outbound.body:
+                await server.send(h11.Data(data))
+            await server.send(h11.EndOfMessage())
+
+    async def answer(self, client: Http, reply: Reply) -> None:
+        """Relay the reply. One that is cut short stays cut short, so that the client can tell."""
+        assert self._server
+        scrubber = self._scrubber
+        if isinstance(reply, h11.InformationalResponse):
+            await client.send(h11.InformationalResponse(status_code=101, headers=self._headers(reply, set())))
+            await race(self._copy_down(self._server, client), self._copy_up(client, self._server))
+            return
+        encoding = b",".join(value for name, value in reply.headers if name == b"content-encoding").lower()
+        inflater = Inflater(encoding.decode("latin-1")) if encoding not in (b"", b"identity") else None
+        dropped = _NOT_RELAYED | ({b"content-encoding", b"content-length"} if inflater else set())
+        if any(name == b"transfer-encoding" for name, _ in reply.headers):
+            dropped.add(b"content-length")
+        headers = self._headers(reply, dropped)
+        await client.send(
+            h11.Response(status_code=reply.status_code, headers=headers, reason=_phrase(reply.status_code))
+        )
+        try:
+            async for data in self._plain(self._server, inflater):
+                if data := scrubber.feed(data):
+                    await client.send(h11.Data(data))
+        except (h11.RemoteProtocolError, zlib.error) as error:
+            raise ConnectionResetError("the reply was cut short") from error
+        await client.send(*([h11.Data(rest)] if (rest := scrubber.end()) else []), h11.EndOfMessage())
+
+    def _headers(self, reply: Reply, dropped: set[bytes]) -> list[tuple[bytes, bytes]]:
+        scrub = self._scrubber.whole
+        return [(scrub(name), scrub(value)) for name, value in reply.headers.raw_items() if name.lower() not in dropped]
+
+    async def _plain(self, server: Connection, inflater: Inflater | None) -> AsyncIterator[bytes]:
+        async for data in server.body():
+            for piece in inflater.feed(data) if inflater else (data,):
+                yield piece
+
+    async def _copy_down(self, server: Http, client: Http) -> None:
+        data = server.h11.trailing_data[0] or await server.stream.read()
+        while data:
+            await client.stream.write(self._scrubber.feed(data))
+            data = await server.stream.read()
+        await client.stream.write(self._scrubber.end())
+
+    async def _copy_up(self, client: Http, server: Http) -> None:
+        data = client.h11.trailing_data[0] or await client.stream.read()
+        while data:
+            with suppress(OSError):  # The server may be done, while its last words are still on their way down.
+                await server.stream.write(data)
+            data = await client.stream.read()
+
+
+async def refuse(client: Http, status: int, error: Json, method: str = "") -> None:
+    """Answer in the service's place, unless its own reply has begun."""
+    if client.h11.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
+        return
+    if not client.h11.they_are_waiting_for_100_continue:
+        # Closing on a client that is still sending would reset the connection, and lose the explanation.
+        discarded = 0
+        with suppress(h11.RemoteProtocolError):
+            async for data in client.body():
+                if (discarded := discarded + len(data)) > 4 * MAX_HELD_BODY:
+                    break
+    body = json.dumps(error).encode() + b"\n"
+    headers = [("content-type", "application/json"), ("content-length", str(len(body))), ("connection", "close")]
+    await client.send(
+        h11.Response(status_code=status, headers=[*headers, ("bulkhead-refused", "true")], reason=_phrase(status)),
+        *([] if method == "HEAD" else [h11.Data(body)]),
+        h11.EndOfMessage(),
+    )
+
+
+def _phrase(status: int) -> str:
+    try:
+        return HTTPStatus(status).phrase
+    except ValueError:
+        return ""

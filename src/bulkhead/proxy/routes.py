@@ -1,0 +1,134 @@
+"""The declared connectors, by the addresses that a call may use for them."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from bulkhead.config.agent import Agent
+from bulkhead.config.base import Service
+from bulkhead.config.connectors import Connector, HttpConnector
+from bulkhead.connectors import KINDS
+from bulkhead.connectors.kind import Kind, Row, read, secret, write
+from bulkhead.proxy.refusal import Refusal
+from bulkhead.wire import paths
+from bulkhead.wire.addresses import Reach, literal_reach
+from bulkhead.wire.words import Json
+
+_PORTS = {"http": 80, "https": 443}
+
+
+@dataclass(frozen=True)
+class Address:
+    scheme: str
+    host: str
+    port: int
+    prefix: str = ""
+
+    @classmethod
+    def parse(cls, url: str) -> "Address":
+        parts = urlsplit(url)
+        if (
+            parts.scheme not in _PORTS
+            or "@" in parts.netloc
+            or not re.fullmatch(r"[\w.:-]{1,253}", parts.hostname or "")
+        ):
+            raise ValueError("that is not an HTTP address")
+        port = _PORTS[parts.scheme] if parts.port is None else parts.port
+        return cls(parts.scheme, parts.hostname or "", port, paths.normalise(parts.path or "/").rstrip("/"))
+
+    @property
+    def authority(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if self.port == _PORTS[self.scheme] else f"{host}:{self.port}"
+
+    @property
+    def origin(self) -> str:
+        return f"{self.scheme}://{self.authority}"
+
+    def __str__(self) -> str:
+        return self.origin + self.prefix
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """A server, the trust placed in it, and whose credential it gets."""
+
+    name: str
+    address: Address
+    ca: str | None
+    server_name: str | None
+    private: bool
+    plain_http: bool
+
+    @classmethod
+    def of(cls, name: str, endpoint: Json, settings: Service | Connector) -> "Upstream":
+        address = Address.parse(endpoint["url"])
+        private = not isinstance(settings, Service) or settings.private or literal_reach(address.host) is not None
+        return cls(name, address, endpoint.get("ca"), endpoint.get("server_name"), private, settings.plain_http)
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    kind: Kind
+    table: tuple[Row, ...]
+    inside: Address
+    upstream: Upstream
+    namespace: str | None = None
+
+
+class Routes:
+    def __init__(self, config: Agent, endpoints: Json) -> None:
+        self.by_name: dict[str, Route] = {}
+        self._by_origin: dict[str, list[tuple[str, Route]]] = {}
+        urls = Counter(each.url for each in config.connectors.values() if isinstance(each, HttpConnector))
+        for name, connector in config.connectors.items():
+            upstream = _upstream(name, config, endpoints)
+            real = upstream.address
+            alias = Address(real.scheme, f"{name.lower().replace('_', '-')}.bulkhead.internal", _PORTS[real.scheme])
+            addresses = [alias]
+            if isinstance(connector, HttpConnector) and connector.url:
+                addresses = [replace(alias, prefix=real.prefix)]
+                if urls[connector.url] == 1:  # Otherwise only the made-up name says whose credential is meant.
+                    # Go's clients skip the proxy for loopback, so there the made-up name is the one to give out.
+                    addresses.insert(int(literal_reach(real.host) is Reach.LOOPBACK), real)
+            namespace = endpoints.get(name, {}).get("namespace")
+            route = Route(name, KINDS[connector.kind], _table(connector), addresses[0], upstream, namespace)
+            self.by_name[name] = route
+            for address in addresses:
+                self._by_origin.setdefault(address.origin, []).append((address.prefix, route))
+
+    def match(self, origin: Address, path: str) -> tuple[Route, str]:
+        """The connector with the longest prefix of `path`, and the rest of the path."""
+        candidates = self._by_origin.get(origin.origin, [])
+        for prefix, route in sorted(candidates, key=lambda candidate: -len(candidate[0])):
+            if path == prefix or path.startswith(prefix + "/"):
+                return route, path[len(prefix) :]
+            # Another spelling of this connector's path must not fall through to a laxer one around it.
+            if paths.Pattern(f"{prefix.replace('*', '%2A')}/**").possibly(paths.readings(path)):
+                raise Refusal(403, f"spell the start of the path as the connector `{route.name}` does: {prefix}")
+        declared = ", ".join(f"{name} ({route.inside})" for name, route in self.by_name.items()) or "none"
+        raise Refusal(
+            403,
+            f"{origin.origin}{path[:200]} belongs to no connector, and the sandbox reaches nothing else. "
+            f"The connectors are: {declared}. The agent's owner can declare more in agent.toml",
+        )
+
+
+def _upstream(name: str, config: Agent, endpoints: Json) -> Upstream:
+    connector = config.connectors[name]
+    if not isinstance(connector, HttpConnector) or not connector.via:
+        return Upstream.of(name, endpoints[name], connector)
+    cluster = _upstream(connector.via, config, endpoints)
+    namespace, _, service = (connector.service or "").partition("/")
+    prefix = f"{cluster.address.prefix}/api/v1/namespaces/{namespace}/services/{service}/proxy"
+    return replace(cluster, address=replace(cluster.address, prefix=prefix))
+
+
+def _table(connector: Connector) -> tuple[Row, ...]:
+    rows = KINDS[connector.kind].table
+    if isinstance(connector, HttpConnector):
+        for row, operations in ((read, connector.read), (write, connector.write), (secret, connector.secret)):
+            rows += tuple(row(*operation.split()) for operation in operations)
+    return rows

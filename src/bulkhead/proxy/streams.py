@@ -1,0 +1,78 @@
+"""Byte streams, and HTTP/1.1 on top of them."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any, Protocol
+
+import h11
+
+from bulkhead.wire.frames import CHUNK
+from bulkhead.wire.words import KIB, MIB
+
+MAX_HEAD = 128 * KIB
+
+
+class Duplex(Protocol):
+    async def read(self) -> bytes:
+        """No bytes means the end."""
+
+    async def write(self, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Socket:
+    """Asyncio sets TCP_NODELAY on every TCP connection, so nothing here waits for Nagle's algorithm."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    async def read(self) -> bytes:
+        return await self._reader.read(4 * CHUNK)
+
+    async def write(self, data: bytes) -> None:
+        self._writer.write(data)
+        await self._writer.drain()
+
+    def close(self) -> None:
+        self._writer.close()
+
+    @property
+    def closed(self) -> bool:
+        return self._writer.is_closing() or self._reader.at_eof()
+
+
+class Http:
+    def __init__(self, role: Any, stream: Duplex, received: bytes = b"") -> None:
+        self.stream = stream
+        self.h11 = h11.Connection(role, max_incomplete_event_size=MAX_HEAD)
+        if received:
+            self.h11.receive_data(received)
+
+    async def next(self) -> object:
+        while (event := self.h11.next_event()) is h11.NEED_DATA:
+            self.h11.receive_data(await self.stream.read())
+        return event
+
+    async def send(self, *events: h11.Event) -> None:
+        if data := b"".join(self.h11.send(event) or b"" for event in events):
+            await self.stream.write(data)
+
+    async def body(self) -> AsyncIterator[bytes]:
+        """Trailers are dropped: they are headers that nothing has judged or scrubbed."""
+        if self.h11.they_are_waiting_for_100_continue:
+            await self.send(h11.InformationalResponse(status_code=100, headers=[]))
+        while self.h11.their_state is h11.SEND_BODY and isinstance(event := await self.next(), h11.Data):
+            yield bytes(event.data)
+
+    async def departure(self) -> None:
+        """Returns when the other side stops waiting for its answer."""
+        early = 0
+        while early < MIB and (data := await self.stream.read()):
+            self.h11.receive_data(data)
+            early += len(data)
+
+    def next_cycle(self) -> bool:
+        if reusable := self.h11.our_state is h11.DONE and self.h11.their_state is h11.DONE:
+            self.h11.start_next_cycle()
+        return reusable

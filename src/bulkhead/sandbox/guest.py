@@ -1,0 +1,183 @@
+"""The guest's side of the link. The proxy opens one stream for each thing that it wants:
+
+/setup                     the files that every call sees
+/call/CALL                 a call: its request, then its streams
+/connection/CALL/NUMBER    the bytes of one connection that the call made to its listener
+/release/THREAD            drop that thread's /scratch
+"""
+
+import asyncio
+import base64
+import itertools
+import json
+import os
+import re
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from bulkhead.sandbox import linux
+from bulkhead.sandbox.layout import CALL_ROOT, ETC, SCRATCH_ROOT, Settings
+from bulkhead.sandbox.tree import Tree, readable
+from bulkhead.wire.frames import CHUNK, FAILED, MAX_CONNECTIONS, SETUP_DIR, SKILLS_DIR, Channel, pack
+from bulkhead.wire.link import Stream
+from bulkhead.wire.tasks import Tasks, race
+from bulkhead.wire.words import MIB
+
+_MAX_SETUP = 64 * MIB
+_MAX_REQUEST = 4 * MIB
+
+
+class Guest:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._network = os.open("/proc/self/ns/net", os.O_RDONLY)
+        self._tasks = Tasks()
+        self._accepted: dict[str, asyncio.Future[Stream]] = {}
+        self.ready = asyncio.Event()
+        for directory in (SETUP_DIR, SKILLS_DIR):
+            linux.mount_tmpfs(Path(CALL_ROOT + directory), _MAX_SETUP)
+        linux.mount_tmpfs(Path(SCRATCH_ROOT), 64 * MIB)
+
+    def accept(self, path: str, stream: Stream) -> None:
+        _, what, name = [*path.split("/", 2), ""][:3]
+        if what == "connection" and (waiting := self._accepted.get(name)) and not waiting.done():
+            waiting.set_result(stream)
+        elif what == "call":
+            self._tasks.start(self._call(name, stream))
+        elif what == "setup":
+            self._tasks.start(self._set_up(stream))
+        else:
+            if what == "release" and (scratch := _scratch_of(name)).exists():
+                linux.unmount(scratch)
+                scratch.rmdir()
+            stream.close()
+
+    async def try_a_call(self) -> None:
+        """Raises OSError if the machine does not allow the sandbox, so that the cell never starts without one."""
+        tree = Tree(self._settings, self._network)
+        try:
+            await tree.start(["true"], {}, None)
+            if await tree.wait():
+                raise OSError(os.read(tree.stderr, 4096).decode(errors="replace").strip())
+        finally:
+            await tree.close()
+
+    async def _set_up(self, stream: Stream) -> None:
+        files = json.loads(await stream.receive(_MAX_SETUP))
+        for name, text in ETC.items():
+            Path(CALL_ROOT + SETUP_DIR, name).write_text(text)
+        for file in files:
+            path = Path(CALL_ROOT + file["path"])
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(base64.b64decode(file["data"]))
+            path.chmod(0o755 if file["executable"] else 0o644)
+        await stream.send(b"ready")
+        stream.close()
+        self.ready.set()
+
+    async def _call(self, call: str, stream: Stream) -> None:
+        tree = Tree(self._settings, self._network)
+        try:
+            request = json.loads(await stream.receive(_MAX_REQUEST))
+            try:
+                await tree.start(request["argv"], request["env"], self._scratch(request["thread"]))
+            except (OSError, ValueError) as error:
+                end = {"exit_code": FAILED, "problem": f"The sandbox could not start the call: {error}"}
+                await stream.send(pack(Channel.EXIT, end))
+                return
+            if not request["stdin"]:
+                tree.close_stdin()
+            await race(self._attend(call, tree, stream), stream.reset.wait())
+        finally:
+            stream.close()
+            await tree.close()
+
+    async def _attend(self, call: str, tree: Tree, stream: Stream) -> None:
+        tasks = Tasks()
+        try:
+            tasks.start(self._listen(call, tree.listener, stream, tasks))
+            if tree.stdin >= 0:
+                tasks.start(_feed(stream, tree))
+            out = tasks.start(_drain(tree.stdout, Channel.STDOUT, stream))
+            err = tasks.start(_drain(tree.stderr, Channel.STDERR, stream))
+            exit_code = await tree.wait()
+            await asyncio.wait([out, err])
+            await stream.send(pack(Channel.EXIT, {"exit_code": exit_code}))
+        finally:
+            await tasks.stop()
+
+    def _scratch(self, thread: str | None) -> Path | None:
+        if thread is None:
+            return None
+        if not (path := _scratch_of(thread)).is_mount():
+            path.mkdir(exist_ok=True)
+            linux.mount_tmpfs(path, self._settings.scratch_bytes)
+        return path
+
+    async def _listen(self, call: str, listener: socket.socket, stream: Stream, tasks: Tasks) -> None:
+        room = asyncio.Semaphore(MAX_CONNECTIONS)
+        for number in itertools.count():
+            await room.acquire()
+            await readable(listener.fileno())
+            connection, _ = listener.accept()
+            tasks.start(self._carry(call, number, connection, stream)).add_done_callback(lambda _: room.release())
+
+    async def _carry(self, call: str, number: int, connection: socket.socket, call_stream: Stream) -> None:
+        loop = asyncio.get_running_loop()
+        name = f"{call}/{number}"
+        self._accepted[name] = loop.create_future()
+        with connection:
+            connection.setblocking(False)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            try:
+                await call_stream.send(pack(Channel.CONNECTION, str(number).encode()))
+                stream = await self._accepted[name]
+            finally:
+                del self._accepted[name]
+
+            async def outward() -> None:
+                with suppress(ConnectionError):
+                    while data := await loop.sock_recv(connection, CHUNK):
+                        await stream.write(data)
+                stream.end()
+
+            sending = asyncio.create_task(outward())
+            try:
+                while data := await stream.read():
+                    await loop.sock_sendall(connection, data)
+            finally:
+                stream.close()
+                sending.cancel()
+                await asyncio.wait([sending])
+
+
+def _scratch_of(thread: str) -> Path:
+    if not re.fullmatch(r"[\w-]{1,64}", thread):
+        raise ValueError("that is not a thread's ID")
+    return Path(SCRATCH_ROOT, thread)
+
+
+async def _drain(fd: int, channel: Channel, stream: Stream) -> None:
+    while True:
+        await readable(fd)
+        with suppress(BlockingIOError):
+            if not (data := os.read(fd, CHUNK)):
+                return
+            await stream.send(pack(channel, data))
+
+
+async def _feed(stream: Stream, tree: Tree) -> None:
+    loop = asyncio.get_running_loop()
+    while data := (await stream.receive())[1:]:
+        while data:
+            try:
+                data = data[os.write(tree.stdin, data) :]
+            except BlockingIOError:
+                room = asyncio.Event()
+                loop.add_writer(tree.stdin, room.set)
+                try:
+                    await room.wait()
+                finally:
+                    loop.remove_writer(tree.stdin)
+    tree.close_stdin()
