@@ -1,0 +1,113 @@
+"""Routes for threads, and the stream of their events."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, Query
+from fastapi.sse import EventSourceResponse, format_sse_event
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from bulkhead.gateway.access import Admin, Caller, Reader, User
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.findings import Finding
+from bulkhead.wire.text import well_formed
+from bulkhead.wire.words import MAX_ATTACHMENT, Json, Mode
+
+router = APIRouter(prefix="/threads", tags=["threads"])
+_HEARTBEAT_SECONDS = 15
+_LARGEST = 2**62
+
+Text = Annotated[str, AfterValidator(well_formed)]
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    text: Text = Field(max_length=100_000, pattern=r"\S")
+    attachment: Text | None = Field(None, max_length=MAX_ATTACHMENT, description="A log or other input, as data.")
+    mode: Mode | None = Field(None, description="It can lower the agent's mode, and never raise it.")
+
+
+class Summary(BaseModel):
+    id: str
+    title: str
+    status: Literal["running", "done", "failed", "cancelled"]
+    person: str
+    created: str
+    updated: str
+    tokens: int
+    events: int = Field(description="The `seq` of the latest event.")
+    order: int = Field(description="Pass it as `before` to list the threads that are older than this one.")
+
+
+class Thread(Summary):
+    answer: str | None = Field(description="The latest turn's answer, in Markdown.")
+    error: str | None
+    findings: list[Finding]
+    log: list[Json] = Field(description="Every event so far.")
+
+
+@router.post("", status_code=201, response_model=Summary)
+async def ask(question: Question, caller: User) -> Any:
+    """Start an investigation. It goes on in the background."""
+    return await caller.cell.runtime.call("ask", id=None, person=caller.name, **question.model_dump())
+
+
+@router.post("/{id}/messages", status_code=202, response_model=Summary)
+async def follow_up(id: str, question: Question, caller: User) -> Any:
+    """Start another turn of a thread that is not running."""
+    return await caller.cell.runtime.call("ask", id=id, person=caller.name, **question.model_dump())
+
+
+@router.get("", response_model=list[Summary])
+async def threads(
+    caller: Reader,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    before: Annotated[int | None, Query(ge=0, le=_LARGEST)] = None,
+) -> Any:
+    """Newest first."""
+    return await caller.cell.runtime.call("listing", before=before, limit=limit)
+
+
+@router.get("/{id}", response_model=Thread)
+async def thread(id: str, caller: Reader) -> Any:
+    return await caller.cell.runtime.call("show", id=id)
+
+
+@router.post("/{id}/cancel", response_model=Summary)
+async def cancel(id: str, caller: User) -> Any:
+    """End the running turn and its calls, and void the thread's open approvals."""
+    return await caller.cell.runtime.call("cancel", id=id)
+
+
+@router.delete("/{id}", status_code=204)
+async def delete(id: str, caller: Admin) -> None:
+    await caller.cell.runtime.call("delete", id=id)
+
+
+@router.get("/{id}/events", responses={200: {"content": {"text/event-stream": {}}}})
+async def events(
+    id: str,
+    caller: Reader,
+    after: Annotated[int, Query(ge=0, le=_LARGEST)] = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, le=_LARGEST)] = None,
+) -> EventSourceResponse:
+    """Server-sent events until the running turn ends. To resume, send the last `id` as Last-Event-ID or `after`."""
+    after = after if last_event_id is None else last_event_id
+    first = await caller.cell.runtime.call("events", id=id, after=after, wait=0)
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return EventSourceResponse(_follow(caller, id, after, first), headers=headers)
+
+
+async def _follow(caller: Caller, id: str, after: int, page: Json) -> AsyncIterator[bytes]:
+    with suppress(BulkheadError):  # The stream ends, and a client that resumes it is told why.
+        while True:
+            frames = [format_sse_event(data_str=json.dumps(each), id=str(int(each["seq"]))) for each in page["events"]]
+            yield b"".join(frames) or format_sse_event(comment="waiting")
+            if page["ended"]:
+                return
+            after = page["events"][-1]["seq"] if page["events"] else after
+            page = await caller.cell.runtime.call("events", id=id, after=after, wait=_HEARTBEAT_SECONDS)
+            await caller.cell.identity.call("authorize", token=caller.token, role="reader")

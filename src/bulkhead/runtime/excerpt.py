@@ -1,0 +1,72 @@
+"""Cuts any bytes down to what a model can use: the head, the tail, the error lines between them, and honest totals."""
+
+import re
+
+from bulkhead.wire.text import visible
+
+_TROUBLE = (
+    b"error",
+    b"fail",
+    b"fatal",
+    b"panic",
+    b"exception",
+    b"denied",
+    b"refused",
+    b"timeout",
+    b"timed out",
+    b"oom",
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_LINE = 300
+_MOST_HITS = 5000
+
+
+def readable(data: bytes) -> str:
+    return visible(_COLOUR.sub("", data.decode(errors="replace")))
+
+
+def fits(data: bytes, budget: int) -> bool:
+    return len(data) <= budget and len(readable(data)) <= budget
+
+
+def excerpt(data: bytes, budget: int) -> str:
+    """About `budget` characters at most."""
+    if fits(data, budget):
+        return readable(data)
+    part = min(budget // 3, len(data) // 2)
+    # Whole lines, where the lines are short enough for that.
+    head_end = data.rfind(b"\n", part // 2, part) + 1 or part
+    tail_start = data.find(b"\n", len(data) - part, len(data) - part // 2) + 1 or len(data) - part
+    lines = data.count(b"\n") + (not data.endswith(b"\n"))
+    pieces = [readable(data[:head_end])[:part].rstrip("\n"), f"[… cut. In all: {lines:,} lines, {len(data):,} bytes …]"]
+    if errors := _error_lines(data, head_end, tail_start, budget // 4):
+        pieces += ["[error lines from the part that was cut, alike ones once]", *errors, "[… the end follows …]"]
+    return "\n".join([*pieces, readable(data[tail_start:])[-part:]])
+
+
+def _error_lines(data: bytes, start: int, end: int, budget: int) -> list[str]:
+    lowered = data.lower()
+    hits: dict[int, bytes] = {}
+    for word in _TROUBLE:  # Each word has its own share, so that a flood of one kind does not hide another.
+        position, found = start, 0
+        while found < _MOST_HITS and (position := lowered.find(word, position, end)) >= 0:
+            earliest = max(start, position - _LINE // 2)
+            left = max(data.rfind(b"\n", earliest, position) + 1, earliest)
+            right = data.find(b"\n", position, left + _LINE)
+            position = min(right if right >= 0 else left + _LINE, end)
+            hits.setdefault(left, data[left:position])
+            found += 1
+    alike: dict[bytes, list[int]] = {}
+    for left in sorted(hits):
+        alike.setdefault(re.sub(rb"[0-9a-f-]*\d[0-9a-f-]*", b"", hits[left]), []).append(left)
+    chosen: dict[int, str] = {}
+    for lefts in sorted(alike.values(), key=len):  # The rare line is the likeliest to matter.
+        text = readable(hits[lefts[0]]) + (f" [at least {len(lefts):,} like this]" if len(lefts) > 1 else "")
+        if (budget := budget - len(text) - 12) < 0:
+            break
+        chosen[lefts[0]] = text
+    shown, line, counted = [], 1, 0
+    for left in sorted(chosen):
+        line, counted = line + data.count(b"\n", counted, left), left
+        shown.append(f"{line}: {chosen[left]}")
+    return shown

@@ -1,0 +1,66 @@
+"""A thread in the store: its summary, its numbered events, and the messages that the model has seen."""
+
+import asyncio
+import time
+
+from bulkhead.store.documents import Document, Documents
+from bulkhead.wire.words import Json, timestamp
+
+
+class Thread:
+    def __init__(self, store: Documents, summary: Json, strict: bool) -> None:
+        self._store, self._strict = store, strict
+        self.summary = summary
+        self.id: str = summary["id"]
+        self.used = time.monotonic()
+        self._writing = asyncio.Lock()
+        self._grown = asyncio.Event()
+        # With strict residency, what may not be stored is kept here until the thread goes idle.
+        self._whole_events: dict[int, Json] = {}
+        self._whole_messages: dict[int, Json] = {}
+
+    async def add(self, type: str, *, raw: Json | None = None, changes: Json | None = None, **fields: object) -> None:
+        """Append an event. `raw` holds its fields that quote a tool's output, and `changes` are to the summary."""
+        async with self._writing:
+            seq = self.summary["events"] + 1
+            event = {"seq": seq, "time": timestamp(), "type": type, **fields}
+            whole = event | (raw or {})
+            summary = self.summary | (changes or {}) | {"events": seq, "updated": event["time"]}
+            documents = [
+                Document("event", str(seq), seq, event if self._strict else whole),
+                Document("thread", self.id, summary["order"], summary),
+            ]
+            if type == "question":
+                documents.append(Document("running", self.id, summary["order"], {"id": self.id}))
+            await self._store.put(self.id, documents, durable=type == "question")
+            if type == "end":
+                await self._store.remove(self.id, "running")
+            self.summary, self.used = summary, time.monotonic()
+            if raw and self._strict:
+                self._whole_events[seq] = whole
+        self.wake()
+
+    def wake(self) -> None:
+        self._grown.set()
+        self._grown = asyncio.Event()
+
+    async def events(self, after: int = 0, limit: int | None = None) -> list[Json]:
+        stored = await self._store.scan(self.id, "event", after=after, limit=limit)
+        return [self._whole_events.get(event["seq"], event) for event in stored]
+
+    async def growth(self, after: int) -> None:
+        if self.summary["events"] <= after and self.summary["status"] == "running":
+            await self._grown.wait()
+
+    async def messages(self) -> list[Json]:
+        stored = await self._store.scan(self.id, "message")
+        return [self._whole_messages.get(number, message) for number, message in enumerate(stored)]
+
+    async def put_messages(self, first: int, messages: list[tuple[Json, Json]]) -> None:
+        """Each message comes whole, and without the output of tools."""
+        documents = []
+        for number, (whole, bare) in enumerate(messages, first):
+            documents.append(Document("message", str(number), number, bare if self._strict else whole))
+            if self._strict:
+                self._whole_messages[number] = whole
+        await self._store.put(self.id, documents)

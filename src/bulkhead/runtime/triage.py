@@ -1,0 +1,59 @@
+"""Runs the skills' triage scripts, read-only, and collects their findings."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from bulkhead.runtime.excerpt import readable
+from bulkhead.runtime.turn import Turn
+from bulkhead.wire.findings import Finding
+from bulkhead.wire.frames import SKILLS_DIR
+from bulkhead.wire.text import one_line
+from bulkhead.wire.words import Json
+
+MAX_FINDINGS = 50
+_MAX_LINES = 5000
+
+
+@dataclass
+class Triage:
+    ran: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    # What a script could not look at. It must never pass for healthy.
+    gaps: list[str] = field(default_factory=list)
+    broken: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return self.broken and not self.findings
+
+
+async def run(turn: Turn, skills: list[Json], question: str) -> Triage:
+    triage = Triage([skill["name"] for skill in skills if skill["triage"]])
+    async with asyncio.TaskGroup() as scripts:
+        for name in triage.ran:
+            scripts.create_task(_script(turn, name, question, triage))
+    triage.findings.sort(key=lambda finding: (-finding.confidence, finding.object))
+    del triage.findings[MAX_FINDINGS:]
+    for finding in triage.findings:
+        await turn.thread.add("finding", raw={"evidence": finding.evidence}, **finding.model_dump(exclude={"evidence"}))
+    return triage
+
+
+async def _script(turn: Turn, name: str, question: str, triage: Triage) -> None:
+    env = {"BULKHEAD_QUESTION": question[:8000].replace("\0", "")}
+    path = f"{SKILLS_DIR}/{name}/triage"
+    result = (await turn.call("triage", [path], shown=path, mode="read-only", env=env)).result
+    malformed = []
+    for number, line in enumerate(result.stdout.split(b"\n", _MAX_LINES)[:_MAX_LINES], 1):
+        try:
+            triage.findings += [Finding.model_validate_json(line)] if line.strip() else []
+        except ValidationError as error:
+            first = error.errors()[0]
+            malformed.append(f"line {number} is not a finding ({' '.join(map(str, first['loc']))}: {first['msg']})")
+    gaps = [*malformed[:1], *readable(result.stderr[-4000:]).strip().splitlines()[-8:], *filter(None, [result.problem])]
+    if result.exit_code or malformed:
+        triage.broken = True
+        gaps = gaps or [f"its script ended with status {result.exit_code}"]
+    triage.gaps += (f"{name}: {one_line(gap, 600)}" for gap in gaps)

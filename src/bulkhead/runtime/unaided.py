@@ -1,0 +1,98 @@
+"""A turn with no model. The findings are the report, and the best fix goes through the same gate as any other."""
+
+import re
+from dataclasses import dataclass, field
+
+from bulkhead.runtime.excerpt import excerpt
+from bulkhead.runtime.triage import Triage
+from bulkhead.runtime.turn import Outcome, Turn
+from bulkhead.wire.findings import Finding
+
+_SURE_ENOUGH = 0.6
+_REPORTED = 10
+_CHECK_SECONDS = 300
+NO_MODEL = "No model was used: this report comes from the skills' triage scripts alone."
+
+
+@dataclass
+class Report:
+    """Markdown, in two forms: whole, and without what it quotes from tools."""
+
+    whole: list[str] = field(default_factory=list)
+    bare: list[str] = field(default_factory=list)
+
+    def say(self, text: str) -> None:
+        self.whole.append(text)
+        self.bare.append(text)
+
+    def quote(self, text: str) -> None:
+        if text.strip():
+            self.whole.append(_block(text))
+
+
+async def investigate(turn: Turn, triage: Triage) -> Report:
+    report = Report()
+    if not triage.ran:
+        report.say("There is nothing to investigate with: this agent has no model, and no skill with a triage script.")
+        report.say("Add a `[model]` or a kubernetes connector to `agent.toml`.")
+    elif not triage.findings and not triage.broken:
+        report.say(f"Triage ({', '.join(triage.ran)}) found none of the faults that it knows, in what it saw.")
+    for number, finding in enumerate(triage.findings[:_REPORTED]):
+        if number < 2:
+            report.say("## Also found" if number else "## Cause")
+        report.say(f"**{_text(finding.object)}**: {_text(finding.cause)} (confidence {finding.confidence:.0%})")
+        report.quote("\n".join(finding.evidence))
+        if number == 0:
+            await _fix(turn, finding, report)
+        elif finding.fix:
+            report.say(f"Possible fix, not tried:\n{_block(finding.fix)}")
+    if len(triage.findings) > _REPORTED:
+        report.say(f"{len(triage.findings) - _REPORTED} more findings are in the thread.")
+    if triage.gaps:
+        report.say("## Not seen")
+        report.quote("\n".join(triage.gaps))
+    report.say(f"*{NO_MODEL}*")
+    return report
+
+
+async def _fix(turn: Turn, finding: Finding, report: Report) -> None:
+    """Only the best finding's fix is tried. Another's would change something that is not the likeliest cause."""
+    if not finding.fix:
+        report.say("No fix is known that would be safe to apply.")
+        return
+    report.say(f"## Fix\n{_block(finding.fix)}")
+    if turn.mode == "read-only" or finding.confidence < _SURE_ENOUGH:
+        report.say(f"Not tried: {'the mode is read-only' if turn.mode == 'read-only' else 'the evidence is too thin'}.")
+        return
+    fix = await turn.call("fix", finding.fix)
+    if withheld := next((each for each in fix.approvals if each["state"] != "done"), None):
+        by = f" by {withheld['decided_by']}" if withheld["state"] == "denied" else ""
+        lead = "It may or may not have been applied" if withheld["state"] == "unknown" else "It was not applied"
+        report.say(
+            f"{lead}: approval {withheld['approval']} is {withheld['state']}{by}. {_text(withheld['outcome'] or '')}"
+        )
+        if withheld["state"] == "failed":
+            _quote_output(fix, report)
+    elif fix.result.exit_code:
+        report.say(f"It failed, with status {fix.result.exit_code}.")
+        _quote_output(fix, report)
+    elif not finding.check:
+        report.say("It was applied. There is no check for it, so confirm the result yourself.")
+    else:
+        check = await turn.call("check", finding.check, mode="read-only", timeout=_CHECK_SECONDS)
+        verdict = "**but the check afterwards failed**" if check.result.exit_code else "and the check afterwards passed"
+        report.say(f"It was applied, {verdict}.")
+        _quote_output(check, report)
+
+
+def _quote_output(outcome: Outcome, report: Report) -> None:
+    report.quote(f"{excerpt(outcome.output, 1500)}\n{outcome.result.problem or ''}")
+
+
+def _text(text: str) -> str:
+    return re.sub(r"([\\`*\[\]<>&]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
+
+
+def _block(text: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}\n{text.strip()}\n{fence}"

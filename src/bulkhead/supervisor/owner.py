@@ -1,0 +1,215 @@
+"""The supervisor's life, and its owner-only socket, where the local CLI gets its token and gives its orders."""
+
+import asyncio
+import fcntl
+import logging
+import os
+import secrets
+import signal
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from bulkhead.config.load import file_in, load
+from bulkhead.supervisor import cgroup
+from bulkhead.supervisor.cell import Cell
+from bulkhead.supervisor.home import Home
+from bulkhead.supervisor.plan import Plan
+from bulkhead.wire import rpc
+from bulkhead.wire.errors import BulkheadError, cause
+from bulkhead.wire.tasks import Tasks, race
+from bulkhead.wire.words import Json
+
+_READY_SECONDS = 120
+
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    def __init__(self, home: Home, temporary: bool) -> None:
+        self._home, self._temporary = home, temporary
+        self._token = f"bh_{secrets.token_urlsafe(32)}"
+        self._cell: Cell | None = None
+        self._failure: BulkheadError | None = None
+        self._clients: set[rpc.Peer] = set()
+        self._listeners: dict[object, socket.socket] = {}
+        self._tasks = Tasks()
+        self._keeping: asyncio.Task[None] | None = None
+        self._changing = asyncio.Lock()
+        self._stopping, self._broken = asyncio.Event(), asyncio.Event()
+
+    async def run(self, first_client: socket.socket | None) -> None:
+        """A temporary cell is started for its first client, which is told of any failure, and ends with its last."""
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, self._stopping.set)
+        if first_client:
+            self._tasks.start(self._serve(*await asyncio.open_unix_connection(sock=first_client)))
+        try:
+            await race(self._live(), self._stopping.wait())
+        except BulkheadError as error:
+            self._failure = error
+            if not first_client:
+                raise
+            await self._stopping.wait()
+        finally:
+            self._stopping.set()
+            await self._halt()
+
+    async def _live(self) -> None:
+        if not self._temporary:
+            load(self._home.directory)  # A mistake in it is no reason to stop a temporary cell.
+        await self._lock()
+        self._server = await asyncio.start_unix_server(self._serve, sock=self._bind_unix("supervisor"))
+        async with self._changing:
+            await self._apply(self._plan())
+        await self._broken.wait()
+        raise self._failure or BulkheadError("The supervisor failed. The lines above say why.", "unavailable")
+
+    async def _lock(self) -> None:
+        """There is one cell per directory. `up` takes over from a temporary one."""
+        self._home.prepare()
+        lock = os.open(self._home.state / "cell.lock", os.O_CREAT | os.O_RDWR, 0o600)
+        while True:
+            with suppress(BlockingIOError):
+                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if self._temporary:
+                raise BulkheadError("Another cell is starting or stopping.", "conflict")
+            with suppress(OSError):
+                other = rpc.Peer("cell", *await asyncio.open_unix_connection(self._home.socket("supervisor")), {})
+                try:
+                    await other.call("give_way")
+                except BulkheadError as error:
+                    if error.code == "conflict":
+                        raise
+                finally:
+                    other.close()
+            await asyncio.sleep(0.05)
+
+    def _plan(self) -> Plan:
+        plan = Plan(self._home)
+        if plan.sources.problems and not self._temporary:
+            raise BulkheadError("\n".join(plan.sources.problems))
+        return plan
+
+    async def _apply(self, plan: Plan) -> None:
+        # These outlive any restart of the cell, so a client waits through one instead of being turned away.
+        if "api" not in self._listeners:
+            self._listeners["api"] = self._bind_unix("api")
+        if not self._temporary and (address := plan.config.address) not in self._listeners:
+            self._listeners = {"api": self._listeners["api"], address: _bind(*address)}
+        await self._halt()
+        self._cell = Cell(plan, list(self._listeners.values()), self._token, self._temporary)
+        try:
+            await self._cell.start()
+        except BulkheadError as error:
+            self._failure = error
+            self._broken.set()
+            raise
+        self._keeping = self._tasks.start(self._cell.keep_running())
+        self._keeping.add_done_callback(lambda task: None if task.cancelled() else self._broken.set())
+        if not self._temporary:
+            for warning in plan.warnings:
+                log.warning("%s", warning)
+            log.info("%s is up in %s mode, at %s", plan.config.name, plan.config.mode, self._url())
+
+    async def _halt(self) -> None:
+        if self._keeping:
+            self._keeping.cancel()
+            await asyncio.wait([self._keeping])
+        if self._cell:
+            await self._cell.close()
+
+    def _bind_unix(self, name: str) -> socket.socket:
+        Path(self._home.socket(name)).unlink(missing_ok=True)
+        return socket.create_server(self._home.socket(name), family=socket.AF_UNIX, backlog=1024)
+
+    def _url(self) -> str | None:
+        for listener in self._listeners.values():
+            if listener.family != socket.AF_UNIX:
+                host, port = listener.getsockname()[:2]
+                return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        return None
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if self._stopping.is_set():
+            writer.close()
+            return
+
+        def leave() -> bool:
+            """Whether the cell ends with this client, which then waits for the socket to close."""
+            self._clients.discard(client)
+            if self._temporary and not self._clients:
+                self._stopping.set()
+            return self._stopping.is_set()
+
+        offered = (self.hello, self.reload, self.new_token, self.examine, self.give_way, leave)
+        self._clients.add(client := rpc.Peer("client", reader, writer, {each.__name__: each for each in offered}))
+        await client.closed()
+        leave()
+
+    async def _ready(self) -> Cell:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_READY_SECONDS):
+                while not (self._cell and self._cell.ready.is_set()):
+                    if failure := self._failure or (self._cell and self._cell.failure):
+                        raise BulkheadError(str(failure), failure.code)
+                    await asyncio.sleep(0.01)
+                return self._cell
+        raise BulkheadError("The cell is not coming up. Its log says why.", "unavailable")
+
+    async def hello(self) -> Json:
+        cell = await self._ready()
+        file = file_in(self._home.directory)
+        return {
+            "token": self._token,
+            "temporary": self._temporary,
+            "url": self._url(),
+            "stale": not file.exists() or file.stat().st_mtime_ns != cell.plan.written,
+            "pids": {"supervisor": os.getpid()} | {name: each.pid for name, each in cell.compartments.items()},
+        }
+
+    async def reload(self) -> list[str]:
+        """A mistake in agent.toml leaves the running cell as it is."""
+        async with self._changing:
+            await self._apply(plan := self._plan())
+        return plan.warnings
+
+    async def new_token(self) -> str:
+        return str(await (await self._ready()).compartments["identity"].peer.call("new_token"))
+
+    async def examine(self) -> Json:
+        """For `doctor`: what is amiss in the set-up, and how each service answers."""
+        cell = await self._ready()
+        identity, proxy = (cell.compartments[name].peer for name in ("identity", "proxy"))
+
+        async def probe(name: str) -> int | str:
+            try:
+                trouble = name in cell.plan.sources.secrets and await identity.call("trouble", name=name)
+                return str(trouble) if trouble else int(await proxy.call("probe", name=name))
+            except BulkheadError as error:
+                return str(error)
+
+        names = list(dict.fromkeys([*cell.plan.config.connectors, *cell.plan.sources.secrets]))
+        uncapped = [] if cell.memory else [f"The sandbox's total memory is not capped. {cgroup.CURE}"]
+        return {
+            "warnings": cell.plan.warnings + uncapped,
+            "key": str(cell.plan.keys.file or "the environment"),
+            "probes": dict(zip(names, await asyncio.gather(*map(probe, names)), strict=True)),
+        }
+
+    def give_way(self) -> None:
+        if not self._temporary:
+            raise BulkheadError(f"This agent's cell is up already, as process {os.getpid()}.", "conflict")
+        self._stopping.set()
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
+    except OSError as error:
+        raise BulkheadError(
+            f"Cannot listen on {host}:{port}: {cause(error)}. Choose another `listen` in agent.toml."
+        ) from None
