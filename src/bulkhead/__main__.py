@@ -1,0 +1,3 @@
+from bulkhead.cli import main
+
+main()

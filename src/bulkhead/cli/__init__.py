@@ -1,0 +1,15 @@
+"""The `bulkhead` command: a thin client of the API. Each command imports what it needs, so that `--help` is quick."""
+
+import sys
+
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.text import visible
+
+
+def main() -> None:
+    from bulkhead.cli.app import app
+
+    try:
+        app(prog_name="bulkhead")
+    except BulkheadError as error:
+        sys.exit(f"Error: {visible(str(error))}")

@@ -1,0 +1,228 @@
+"""The commands and their options."""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Context, Option
+
+if TYPE_CHECKING:
+    from bulkhead.cli.session import Session
+
+_PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
+app = typer.Typer(
+    help="A self-hosted SRE agent that can be trusted with production.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    **_PLAIN,
+)
+app.add_typer(approvals := typer.Typer(help="See and decide the requests that wait.", **_PLAIN), name="approvals")
+app.add_typer(threads := typer.Typer(help="See, cancel and delete investigations.", **_PLAIN), name="threads")
+
+
+class Mode(StrEnum):
+    READ_ONLY = "read-only"
+    REVIEW = "review"
+    AUTONOMOUS = "autonomous"
+
+
+Id = Annotated[str, Argument(metavar="ID")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+InMode = Annotated[Mode | None, Option(case_sensitive=False, help="Lower the agent's mode. It cannot be raised.")]
+
+
+def _session(context: Context, *, start: bool = True) -> "Session":
+    from bulkhead.cli.session import Session
+
+    return context.with_resource(Session(context.obj, start=start))
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"bulkhead {version('bulkhead-sre')}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    context: Context,
+    directory: Annotated[
+        Path, Option("-C", envvar="BULKHEAD_AGENT", metavar="DIR", help="The agent's directory.")
+    ] = Path(),
+    version: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
+) -> None:
+    context.obj = directory
+
+
+@app.command()
+def demo(
+    yes: Annotated[bool, Option("--yes", help="Approve the fix without asking.")] = False,
+    model: Annotated[str | None, Option(metavar="PROVIDER:NAME", help="Use a model, such as openai:gpt-5.")] = None,
+) -> None:
+    """Play a whole incident, with nothing configured."""
+    from bulkhead.cli import demo
+
+    raise typer.Exit(demo.run(yes, model))
+
+
+@app.command()
+def init(
+    context: Context,
+    directory: Annotated[Path | None, Argument(metavar="[DIR]")] = None,
+    kubeconfig: Annotated[Path | None, Option(metavar="FILE", help="Connect a cluster from this kubeconfig.")] = None,
+    contexts: Annotated[list[str] | None, Option("--context", help="Its context. Repeat it for more clusters.")] = None,
+) -> None:
+    """Write a commented agent.toml."""
+    from bulkhead.cli import init
+
+    init.run(context.obj / (directory or ""), kubeconfig, contexts or [])
+
+
+@app.command()
+def doctor(context: Context) -> None:
+    """Check the machine, the agent and each connector."""
+    from bulkhead.cli import doctor
+
+    raise typer.Exit(doctor.run(context.obj))
+
+
+@app.command()
+def up(context: Context) -> None:
+    """Run the cell in the foreground."""
+    from bulkhead.supervisor.home import Home
+
+    os.execv(sys.executable, Home.at(context.obj).supervisor_command())
+
+
+@app.command()
+def status(context: Context, as_json: AsJson = False) -> None:
+    """Show the cell's health."""
+    from bulkhead.cli import cell
+
+    raise typer.Exit(cell.status(_session(context, start=False), as_json))
+
+
+@app.command()
+def reload(context: Context) -> None:
+    """Apply a changed agent.toml."""
+    from bulkhead.cli import cell
+
+    cell.reload(context.obj)
+
+
+@app.command()
+def pause(context: Context) -> None:
+    """Go read-only at once, and void open approvals."""
+    voided = _session(context).post("/pause")["voided"]
+    print(f"Paused: every write is refused until `bulkhead resume`. Open approvals voided: {voided}.")
+
+
+@app.command()
+def resume(context: Context) -> None:
+    """Undo a pause."""
+    _session(context).post("/resume")
+    print("Resumed.")
+
+
+@app.command()
+def ask(
+    context: Context,
+    text: Annotated[list[str], Argument(metavar="TEXT")],
+    as_json: AsJson = False,
+    mode: InMode = None,
+    thread: Annotated[str | None, Option(metavar="ID", help="Continue this thread.")] = None,
+) -> None:
+    """Investigate. Piped input is attached."""
+    from bulkhead.cli import ask
+
+    attachment = ask.piped_input()
+    raise typer.Exit(ask.run(_session(context), " ".join(text), attachment, mode, thread, as_json))
+
+
+@app.command("exec", context_settings={"allow_interspersed_args": False})
+def execute(
+    context: Context,
+    command: Annotated[list[str], Argument(metavar="-- CMD...")],
+    mode: InMode = None,
+    timeout: Annotated[float | None, Option(metavar="S", help="The time limit, in seconds.")] = None,
+) -> None:
+    """Run one command in the sandbox."""
+    from bulkhead.cli import execute
+
+    raise typer.Exit(execute.run(_session(context), command, mode, timeout))
+
+
+@app.command()
+def token(context: Context) -> None:
+    """Print a new API token for the directory's owner."""
+    print(_session(context).supervisor("new_token"))
+
+
+@approvals.command("list")
+def list_approvals(context: Context, as_json: AsJson = False) -> None:
+    """List the pending approvals."""
+    from bulkhead.cli import approvals
+
+    approvals.listing(_session(context), as_json)
+
+
+@approvals.command("show")
+def show_approval(context: Context, id: Id, as_json: AsJson = False) -> None:
+    """Show the exact request."""
+    from bulkhead.cli import approvals
+
+    approvals.show(_session(context), id, as_json)
+
+
+@approvals.command()
+def approve(context: Context, id: Id) -> None:
+    """Permit that one request, once."""
+    from bulkhead.cli import approvals
+
+    approvals.approve(_session(context), id)
+
+
+@approvals.command()
+def deny(
+    context: Context, id: Id, reason: Annotated[str | None, Option(help="The model is told this.")] = None
+) -> None:
+    """Refuse it."""
+    _session(context).post("/approvals/{}/deny", id, reason=reason)
+    print(f"Denied {id}.")
+
+
+@threads.command("list")
+def list_threads(
+    context: Context, as_json: AsJson = False, limit: Annotated[int, Option(min=1, help="How many at most.")] = 100
+) -> None:
+    """List threads, newest first."""
+    from bulkhead.cli import threads
+
+    threads.listing(_session(context), limit, as_json)
+
+
+@threads.command("show")
+def show_thread(context: Context, id: Id, as_json: AsJson = False) -> None:
+    """Show a thread's steps and answers."""
+    from bulkhead.cli import threads
+
+    threads.show(_session(context), id, as_json)
+
+
+@threads.command()
+def cancel(context: Context, id: Id) -> None:
+    """Stop a thread, and void its open approvals."""
+    print(f"Thread {id} is {_session(context).post('/threads/{}/cancel', id)['status']}.")
+
+
+@threads.command()
+def delete(context: Context, id: Id) -> None:
+    """Delete a thread for good."""
+    _session(context).request("DELETE", "/threads/{}", id)
+    print(f"Deleted {id}.")

@@ -1,0 +1,82 @@
+"""`bulkhead ask`."""
+
+import os
+import select
+import stat
+import sys
+from contextlib import nullcontext
+
+from bulkhead.cli import steps
+from bulkhead.cli.prompt import Approver
+from bulkhead.cli.session import Session
+from bulkhead.cli.terminal import err, print_json, print_markdown, say
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.words import MAX_ATTACHMENT, MIB, Json
+
+INTERRUPTED = 130
+
+
+def piped_input() -> str | None:
+    if sys.stdin is None or stat.S_ISCHR(os.fstat(0).st_mode):
+        return None
+    if not select.select([0], [], [], 3)[0]:
+        say(("Waiting for piped input. If there is none, add </dev/null.", "dim"))
+    if len(data := sys.stdin.buffer.read(MAX_ATTACHMENT + 1)) > MAX_ATTACHMENT:
+        raise BulkheadError(f"Piped input may have {MAX_ATTACHMENT // MIB} MiB at most. Cut it with tail or grep.")
+    return data.decode("utf-8-sig", errors="replace") or None
+
+
+def run(
+    session: Session, text: str, attachment: str | None, mode: str | None, thread: str | None, as_json: bool
+) -> int:
+    if not text.strip():
+        raise BulkheadError('Ask something: bulkhead ask "why is checkout down?"')
+    warn_if_stale(session)
+    where = ("/threads",) if thread is None else ("/threads/{}/messages", thread)
+    started = session.post(*where, text=text, attachment=attachment, mode=mode)
+    end = follow(session, started["id"], started["events"], Approver(session), quiet=as_json and not err.is_terminal)
+    if as_json:
+        findings = session.get("/threads/{}", started["id"])["findings"]
+        fields = {"answer": end.get("answer") or "", "findings": findings, "error": end.get("error")}
+        print_json({"thread": started["id"], "status": end["status"], **fields})
+    conclude(started["id"], end, answer=not as_json)
+    return {"done": 0, "cancelled": INTERRUPTED}.get(end["status"], 1)
+
+
+def follow(session: Session, thread: str, after: int, approver: Approver, *, quiet: bool = False) -> Json:
+    """Show a turn as it happens, and return its `end` event. Ctrl-C cancels the turn."""
+    try:
+        events = session.events(thread, after)
+        while True:
+            with err.status("", spinner="dots") if err.is_terminal else nullcontext():
+                event = next(events)
+            if event["type"] == "end":
+                return event
+            if event["type"] == "approval" and event["state"] == "pending" and event["held"]:
+                approver.attend(event["approval"])
+            elif not quiet:
+                steps.show(event)
+    except KeyboardInterrupt:
+        say()
+        session.post("/threads/{}/cancel", thread)
+        log: list[Json] = session.get("/threads/{}", thread)["log"]
+        return next(event for event in reversed(log) if event["type"] == "end")
+
+
+def conclude(thread: str | None, end: Json, *, answer: bool = True) -> None:
+    if answer and end.get("answer"):
+        say()
+        print_markdown(end["answer"])
+        sys.stdout.flush()
+    if end["status"] == "failed":
+        say(("Error: ", "bold red"), end["error"])
+    elif end["status"] == "cancelled":
+        say(("Cancelled. Its calls are ended, and its open approvals void.", "yellow"))
+    if answer and thread:
+        tokens = f" · {end['tokens']:,} tokens" if end["tokens"] else ""
+        say((f"\nThread {thread}{tokens} · to go on: bulkhead ask --thread {thread} …", "dim"))
+
+
+def warn_if_stale(session: Session) -> None:
+    if session.hello["stale"]:
+        say(("agent.toml has changed since the cell started. `bulkhead reload` applies it.", "yellow"))

@@ -1,0 +1,97 @@
+"""`bulkhead demo`: a real shop breaks, and a real cell investigates it."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from bulkhead.cli import ask
+from bulkhead.cli.prompt import Approver
+from bulkhead.cli.session import Session
+from bulkhead.cli.terminal import out, print_table, say
+from bulkhead.demo import probes
+from bulkhead.demo.stage import FAULTS, SKILL, Stage
+from bulkhead.wire.errors import BulkheadError
+
+QUESTION = "Checkouts are failing in the shop. Find the cause, fix it, and check that it worked."
+_PROVIDERS = {
+    "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
+    "azure-openai": ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT"),
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
+}
+_AGENT = """\
+name = "demo"
+key = {{ file = "../master.key" }}
+{model}
+[connectors.shop]
+kind = "http"
+url = "{url}"
+credential = {{ file = "shop.token" }}
+description = "The shop. Its skill lists its routes."
+"""
+
+
+class _AlwaysYes(Approver):
+    def answer(self, id: str) -> str:
+        say(("Send this request?", "bold"), " yes (--yes)")
+        return "yes"
+
+
+def run(yes: bool, model: str | None, fault: str | None = None) -> int:
+    model_table = _model_table(model) if model else ""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    with tempfile.TemporaryDirectory(prefix="bulkhead-demo-") as temporary, Stage() as shop:
+        directory = Path(temporary, "agent")
+        shutil.copytree(SKILL, directory / "skills" / "shop")
+        (directory / "shop.token").write_text(shop.token)
+        (directory / "agent.toml").write_text(_AGENT.format(model=model_table, url=shop.url))
+
+        _heading("1. A shop is running")
+        say(f"It is a real service at {shop.url}, with logs, metrics and an admin API behind a token.", console=out)
+        with Session(directory) as session:
+            _heading("2. It breaks")
+            shop.break_with(fault or random.choice(list(FAULTS)))
+            say(f"One of {len(FAULTS)} faults was picked at random, and the agent is not told which.", console=out)
+            say((f"{shop.failure_rate():.0%} of checkouts are failing.", "red"), console=out)
+
+            _heading("3. Bulkhead investigates")
+            say((f'$ bulkhead ask "{QUESTION}"', "bold"), console=out)
+            thread = session.post("/threads", text=QUESTION)
+            end = ask.follow(session, thread["id"], thread["events"], (_AlwaysYes if yes else Approver)(session, 0))
+            ask.conclude(None, end)
+            if end["status"] == "cancelled":
+                return ask.INTERRUPTED
+
+            _heading("4. The shop, asked directly")
+            if recovered := shop.recovers():
+                say(("It has recovered: every recent checkout went through.", "green"), console=out)
+            else:
+                say((f"It is still broken: {shop.failure_rate():.0%} of checkouts are failing.", "red"), console=out)
+
+            _heading("5. What the sandbox could and could not see")
+            rows = list(probes.look(lambda command: session.post("/calls", command=command), shop, directory))
+            print_table(("TRIED FROM INSIDE", "RESULT"), [(row.tried, row.result) for row in rows])
+    return 0 if recovered and all(row.as_promised for row in rows) else 1
+
+
+def _heading(title: str) -> None:
+    say("\n", (title, "bold underline"), console=out)
+
+
+def _model_table(model: str) -> str:
+    provider, _, name = model.partition(":")
+    if (provider := provider.lower()) not in _PROVIDERS or not name:
+        raise BulkheadError(f"--model takes PROVIDER:NAME, where the provider is one of {', '.join(_PROVIDERS)}.")
+    key, url = _PROVIDERS[provider]
+    if provider == "azure-openai" and not os.environ.get(url):
+        raise BulkheadError(f"--model {model} needs ${url}.")
+    if not os.environ.get(key) and not os.environ.get(url):
+        raise BulkheadError(f"--model {model} needs ${key}, or ${url} for a server that takes no key.")
+    lines = ["[model]", f'provider = "{provider}"', f"name = {json.dumps(name)}"]
+    lines += [f'credential = {{ env = "{key}" }}'] if os.environ.get(key) else []
+    lines += [f"base_url = {json.dumps(os.environ[url])}", "private = true"] if os.environ.get(url) else []
+    return "\n".join(lines)

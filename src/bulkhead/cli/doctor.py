@@ -1,0 +1,70 @@
+"""`bulkhead doctor`: checks by doing. It uses a real cell, and sends each service one harmless GET."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from bulkhead.cli.session import Session
+from bulkhead.cli.terminal import out, say
+from bulkhead.config.load import file_in, load
+from bulkhead.supervisor import machine
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.text import one_line
+from bulkhead.wire.words import MODEL
+
+Level = Literal["ok", "warn", "FAIL"]
+Check = tuple[Level, str, str]
+
+_STYLES = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}
+_PROGRAMS = {"bash": "bash -c :", "curl": "curl --version", "python": "python3 -c 'import bulkhead.triage'"}
+
+
+def run(directory: Path) -> int:
+    failed = False
+    for level, name, detail in _checks(directory):
+        say((f"{level:<5}", _STYLES[level]), (f"{name:<18} ", "bold"), detail, console=out)
+        failed |= level == "FAIL"
+    return int(failed)
+
+
+def _checks(directory: Path) -> Iterator[Check]:
+    stage = "machine"
+    try:
+        yield "ok", stage, f"{machine.try_namespaces()} can make namespaces"
+        stage = "agent.toml"
+        if not file_in(directory).exists():
+            yield "warn", stage, f"There is none in {directory.resolve()}. `bulkhead init` writes one."
+            return
+        config = load(directory.resolve())
+        yield "ok", stage, f"{config.name}, in {config.mode} mode"
+        stage = "cell"
+        with Session(directory) as session:
+            report = session.supervisor("examine")
+            yield "ok", stage, f"all five compartments run; the master key is in {report['key']}"
+            yield "ok", "sandbox", "namespaces backend, which shares this host's kernel"
+            if session.hello["stale"]:
+                yield "warn", stage, "agent.toml has changed since the cell started. `bulkhead reload` applies it."
+            for warning in report["warnings"]:
+                yield "warn", stage, warning
+            clusters = any(connector.kind == "kubernetes" for connector in config.connectors.values())
+            for name, command in (_PROGRAMS | ({"kubectl": "kubectl version --client"} if clusters else {})).items():
+                result = session.post("/calls", command=command, timeout=30)
+                if result["exit_code"]:
+                    advice = "Install it, or add its folder to sandbox.paths."
+                    yield "FAIL", name, f"It does not run in the sandbox: {one_line(result['stderr'])} {advice}"
+            for name, answer in report["probes"].items():
+                yield _judge("model" if name == MODEL else f"connector {name}", answer)
+            if not config.model:
+                yield "ok", "model", "none, so findings from the skills are the answer"
+    except BulkheadError as error:
+        yield "FAIL", stage, str(error)
+
+
+def _judge(name: str, answer: int | str) -> Check:
+    if isinstance(answer, str):
+        return "FAIL", name, answer
+    if answer == 401:
+        return "FAIL", name, "It answered 401: its credential is missing, wrong or expired."
+    if answer == 403 or answer >= 500:
+        return "warn", name, f"It is reachable, and answered {answer}."
+    return "ok", name, f"reachable (it answered {answer})"

@@ -1,0 +1,99 @@
+"""`bulkhead exec`."""
+
+import codecs
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import ClientConnection, unix_connect
+
+from bulkhead.cli import steps
+from bulkhead.cli.ask import INTERRUPTED, warn_if_stale
+from bulkhead.cli.prompt import Approver
+from bulkhead.cli.session import Session
+from bulkhead.cli.terminal import say
+from bulkhead.wire.frames import CHUNK, FAILED, Channel, pack
+from bulkhead.wire.text import visible
+
+
+def run(session: Session, command: list[str], mode: str | None, timeout: float | None) -> int:
+    warn_if_stale(session)
+    # A terminal is kept for approvals. The command gets only input that is piped.
+    request = {
+        "command": command,
+        "mode": mode,
+        "timeout": timeout,
+        "stdin": sys.stdin is not None and not os.isatty(0),
+    }
+    try:
+        with unix_connect(
+            session.home.socket("api"),
+            "ws://cell/api/v1/calls/stream",
+            additional_headers={"Authorization": f"Bearer {session.hello['token']}"},
+            compression=None,
+            ping_interval=None,
+            close_timeout=1,
+        ) as call:
+            call.send(pack(Channel.START, request))
+            try:
+                return _attend(call, Approver(session))
+            except KeyboardInterrupt:
+                call.send(pack(Channel.CANCEL))
+                while call.recv(timeout=10, decode=False)[0] != Channel.EXIT:
+                    pass
+                return INTERRUPTED
+            except BrokenPipeError:
+                return 128 + signal.SIGPIPE
+    except (OSError, WebSocketException):
+        say("bulkhead: The cell stopped during the call, which was not run again.")
+        return FAILED
+
+
+def _attend(call: ClientConnection, approver: Approver) -> int:
+    writers: dict[int, Callable[[bytes], None]] = {Channel.STDOUT: _writer(1), Channel.STDERR: _writer(2)}
+    wanted = threading.Semaphore(0)
+    threading.Thread(target=_feed, args=(call, wanted), daemon=True).start()
+    told: set[tuple[str, str]] = set()
+    while True:
+        frame = call.recv(decode=False)
+        channel, payload = frame[0], frame[1:]
+        if channel in writers:
+            writers[channel](payload)
+        elif channel == Channel.MORE:
+            wanted.release()
+        elif channel == Channel.EXIT:
+            if problem := (end := json.loads(payload)).get("problem"):
+                say(f"bulkhead: {problem}")
+            return int(end["exit_code"])
+        elif (event := json.loads(payload))["type"] == "approval":
+            if event["state"] == "pending" and event["held"]:
+                approver.attend(event["approval"])
+            elif (event["approval"], event["state"]) not in told:
+                told.add((event["approval"], event["state"]))
+                steps.approval(event)
+
+
+def _feed(call: ClientConnection, wanted: threading.Semaphore) -> None:
+    with suppress(WebSocketException):
+        while wanted.acquire():
+            data = b""
+            with suppress(OSError):
+                data = os.read(0, CHUNK)
+            call.send(pack(Channel.STDIN, data))
+
+
+def _writer(fd: int) -> Callable[[bytes], None]:
+    """A pipe gets the bytes as they are. A terminal gets them as text: an escape in a log could forge a prompt."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace") if os.isatty(fd) else None
+
+    def write(data: bytes) -> None:
+        data = visible(decoder.decode(data).replace("\r\n", "\n").replace("\r", "\n")).encode() if decoder else data
+        while data:
+            data = data[os.write(fd, data) :]
+
+    return write

@@ -1,0 +1,97 @@
+"""`bulkhead init`: writes a commented agent.toml. It refers to secrets where they are, and copies none."""
+
+import json
+import os
+import re
+import shlex
+from pathlib import Path
+
+from bulkhead.cli.terminal import out, say
+from bulkhead.config.load import file_in
+from bulkhead.supervisor import kubeconfig, plugins
+from bulkhead.wire.errors import BulkheadError
+
+_HEAD = """\
+# A Bulkhead agent. After a change here, run `bulkhead reload`. `bulkhead doctor` checks it all.
+
+name = {name}
+mode = "review"              # read-only | review (a person approves each write) | autonomous
+residency = "excerpts"       # or strict: store no tool output at all
+listen = "127.0.0.1:8700"    # the API of `bulkhead up`
+
+# Without a model, the findings of the skills' triage scripts are the answer.
+# [model]
+# provider = "openai"        # or any compatible server; also azure-openai, anthropic
+# name = "gpt-5"
+# credential = {{ env = "OPENAI_API_KEY" }}
+# base_url = "http://127.0.0.1:8080/v1"
+"""
+_NO_CLUSTER = """
+# [connectors.cluster]       # inside the sandbox, kubectl just works
+# kind = "kubernetes"
+# kubeconfig = "~/.kube/config"
+# context = "prod"
+"""
+_TAIL = """
+# [connectors.metrics]       # a Service inside the cluster, reached through its API server
+# kind = "prometheus"
+# via = {cluster}
+# service = "monitoring/prometheus:9090"
+
+# [connectors.orders]        # inside the sandbox its address is $ORDERS_URL
+# kind = "http"
+# url = "https://orders.example.com"
+# credential = {{ file = "secrets/orders.token" }}
+"""
+
+
+def run(directory: Path, source: Path | None, wanted: list[str]) -> None:
+    if wanted and not source:
+        source = Path(os.environ.get("KUBECONFIG", "").partition(os.pathsep)[0] or "~/.kube/config")
+    names: list[str | None] = [*dict.fromkeys(wanted)] or [None]
+    source = source and source.expanduser().absolute()
+    contexts = [kubeconfig.resolve(source, name) for name in names] if source else []
+    connectors = {"cluster": contexts[0]} if len(contexts) == 1 else _named(contexts)
+
+    text = _HEAD.format(name=_toml(directory.resolve().name[:100] or "agent"))
+    for name, context in connectors.items():
+        settings: dict[str, object] = {"kind": "kubernetes", "kubeconfig": str(source), "context": context.name}
+        settings |= plugins.needs(context.secret["plugin"]) if "plugin" in context.secret else {}
+        text += f"\n[connectors.{name}]         # inside the sandbox: kubectl --context {name}\n"
+        text += "".join(f"{key} = {_toml(value)}\n" for key, value in settings.items())
+    text += ("" if connectors else _NO_CLUSTER) + _TAIL.format(cluster=_toml(next(iter(connectors), "cluster")))
+
+    path = file_in(directory)
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+        if not (ignore := directory / ".gitignore").exists():
+            ignore.write_text("state/\nsecrets/\n")
+    except OSError as error:
+        why = "it exists already, and was left as it is" if path.exists() else error.strerror
+        raise BulkheadError(f"Cannot write {path}: {why}.") from None
+
+    say(f"Wrote {path}.", console=out)
+    for name, context in connectors.items():
+        where = f"({context.endpoint['url']}, namespace {context.endpoint['namespace']})"
+        say(f"Connector `{name}` is pinned to the context ", (context.name, "bold"), f" {where}.", console=out)
+    if not wanted and contexts and (others := contexts[0].others):
+        say(f"Not connected: {', '.join(others[:20])}. Choose with --context, once for each.", console=out)
+    command = "bulkhead" if directory == Path() else f"bulkhead -C {shlex.quote(str(directory))}"
+    say(f'\nNext:\n  {command} doctor\n  {command} ask "what is unhealthy?"', console=out)
+
+
+def _named(contexts: list[kubeconfig.Context]) -> dict[str, kubeconfig.Context]:
+    """A connector's name from the end of its context's, which for EKS is a whole ARN."""
+    named: dict[str, kubeconfig.Context] = {}
+    for number, context in enumerate(contexts, 1):
+        name = re.sub(r"[^a-z0-9]+", "-", context.name.lower().rpartition("/")[2])[-36:].strip("-")
+        name = name if name[:1].isalpha() else f"cluster-{name}".rstrip("-")
+        named[f"{name}-{number}" if name in named else name] = context
+    return named
+
+
+def _toml(value: object) -> str:
+    """A JSON string or list of strings is TOML too."""
+    return json.dumps(value, ensure_ascii=False)

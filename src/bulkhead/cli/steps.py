@@ -1,0 +1,59 @@
+"""A thread's events as lines for a person."""
+
+from rich.console import Console
+
+from bulkhead.cli.terminal import err, say
+from bulkhead.wire.text import one_line
+from bulkhead.wire.words import Json
+
+_COMMAND_LINES = 4
+_STYLES = {"done": "green", "approved": "green", "failed": "red", "unknown": "bold red"}
+
+
+def show(event: Json, console: Console = err, result_lines: int = 3) -> None:
+    width = max(console.width - 6, 60) if console.is_terminal else 200
+    if event["type"] == "call":
+        lines = event["command"].strip().splitlines() or [""]
+        say((f"▸ {event['tool']} ", "bold cyan"), one_line(lines[0], 2 * width), console=console)
+        for line in _some(lines[1:], _COMMAND_LINES - 1):
+            say("    ", one_line(line, width), console=console)
+    elif event["type"] == "result":
+        _result(event, console, result_lines, width)
+    elif event["type"] == "finding":
+        say(
+            ("  ● ", "yellow"),
+            (one_line(event["object"]), "bold"),
+            f": {one_line(event['cause'], 400)}",
+            console=console,
+        )
+    elif event["type"] == "note":
+        # Behind a bar, so that the model's words cannot pass for Bulkhead's own.
+        for line in _some(event["text"].splitlines(), 12):
+            say(("│ ", "magenta"), (line[:2000], "italic"), console=console)
+    elif event["type"] == "approval" and (event["state"] != "pending" or not event["held"]):
+        approval(event, console)
+
+
+def approval(event: Json, console: Console = err) -> None:
+    state = event["state"]
+    by = f" by {event['decided_by']}" if state in ("approved", "denied") else ""
+    remark = "It stays open, and a yes lets the same request through." if state == "pending" else event["outcome"] or ""
+    say(
+        (f"  Approval {event['approval']}: {state}{by}. {remark}".rstrip(), _STYLES.get(state, "yellow")),
+        console=console,
+    )
+
+
+def _result(event: Json, console: Console, most: int, width: int) -> None:
+    excerpt = event.get("excerpt", "")
+    if not excerpt.startswith('{"object"'):  # Findings get lines of their own.
+        for line in _some(excerpt.rstrip().splitlines(), most):
+            say((f"    {line[:width]}", "dim"), console=console)
+    for request in [each for each in event["requests"] if each["decision"] == "refuse"][:3]:
+        say((f"  refused: {request['method']} {one_line(request['url'], width)}", "yellow"), console=console)
+    if event["exit_code"]:
+        say((f"  exit {event['exit_code']}. {event['problem'] or ''}".rstrip(), "red"), console=console)
+
+
+def _some(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most + 1 else [*lines[:most], f"… {len(lines) - most} more lines"]

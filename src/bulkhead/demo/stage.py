@@ -1,0 +1,58 @@
+"""Runs the shop, breaks it, and asks it directly how it is. The agent sees none of this."""
+
+import random
+import secrets
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Self
+
+import httpx2
+
+SKILL = Path(__file__).parent / "skill"
+
+# A setting, and a value that it cannot work with.
+FAULTS: dict[str, object] = {"release": "1.5.0", "db_pool_size": 1, "payments_timeout_ms": 15, "tax_table": "eu-2062"}
+# They land around the fault, so that blaming the latest change is wrong as often as not.
+_HARMLESS: dict[str, object] = {"banner": "Winter sale", "page_size": 50, "theme": "dark"}
+
+
+class Stage:
+    def __enter__(self) -> Self:
+        self.token = f"shop_{secrets.token_hex(16)}"
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "bulkhead.demo.shop"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout
+        print(self.token, file=self._process.stdin, flush=True)
+        self.port = int(self._process.stdout.readline())
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._http = httpx2.Client(
+            base_url=self.url, headers={"Authorization": f"Bearer {self.token}"}, trust_env=False
+        )
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+        self._process.communicate()
+
+    def break_with(self, fault: str) -> None:
+        changes = [*_HARMLESS.items(), (fault, FAULTS[fault])]
+        for name, value in random.sample(changes, len(changes)):
+            self._http.put(f"/admin/settings/{name}", json={"value": value}, headers={"From": "deploy-pipeline"})
+        time.sleep(1)
+
+    def failure_rate(self) -> float:
+        health = self._http.get("/healthz").json()
+        return float(health["failed"] / max(health["checkouts"], 1))
+
+    def recovers(self, seconds: float = 3) -> bool:
+        deadline = time.monotonic() + seconds
+        while (failing := self.failure_rate()) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return not failing
