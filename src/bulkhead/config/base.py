@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
 
+from bulkhead.wire import paths
 from bulkhead.wire.addresses import Reach, literal_reach
 
 
@@ -46,15 +47,15 @@ def _anchor(path: Path, info: ValidationInfo) -> Path:
 
 def checked_url(text: str) -> str:
     url = urlsplit(text.strip())
-    if url.scheme not in ("http", "https") or not url.hostname:
+    if url.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:-]{1,253}", url.hostname or ""):
         raise ValueError("must be a URL such as https://api.example.com")
     if "@" in url.netloc or url.query or url.fragment:
         raise ValueError("must have no user, password, query or fragment. A secret belongs in `credential`")
     if url.port == 0 or not re.fullmatch(r"[!-~]+", url.geturl()):
         raise ValueError("must be plain ASCII with no spaces, and a port from 1 to 65535")
-    if literal_reach(url.hostname) is Reach.NEVER:
+    if literal_reach(url.hostname or "") is Reach.NEVER:
         raise ValueError(f"names a {Reach.NEVER.value} address, which Bulkhead never dials")
-    return url._replace(netloc=url.netloc.lower(), path=url.path.rstrip("/")).geturl()
+    return url._replace(netloc=url.netloc.lower(), path=paths.normalise(url.path or "/").rstrip("/")).geturl()
 
 
 AnyCase = BeforeValidator(lower)

@@ -20,10 +20,10 @@ from bulkhead.proxy.grant import Grant
 from bulkhead.proxy.guest_link import GuestLink
 from bulkhead.proxy.tls import Authority
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.frames import CHUNK, FAILED, MAX_COMMAND, MAX_CONNECTIONS, TIMED_OUT, Channel, pack
+from bulkhead.wire.frames import CHUNK, FAILED, MAX_COMMAND, MAX_CONNECTIONS, TIMED_OUT, TOO_LONG, Channel, pack
 from bulkhead.wire.link import Link, Stream
 from bulkhead.wire.tasks import Clock, Tasks, race
-from bulkhead.wire.words import KIB, MIB, Json, Mode, new_id
+from bulkhead.wire.words import MIB, Json, Mode, new_id
 
 _SHOWN_COMMAND = 4000
 Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
@@ -90,8 +90,7 @@ class Calls:
             ) from None
         words = [*request.argv, *request.env.values()]
         if sum(len(word.encode()) + 8 for word in words) > MAX_COMMAND:
-            advice = "Pass the rest on standard input or in a file."
-            raise BulkheadError(f"A command may have {MAX_COMMAND // KIB} KiB at most. {advice}", "too_large")
+            raise BulkheadError(TOO_LONG, "too_large")
         if any("\0" in word for word in words):
             raise BulkheadError("A command cannot hold a NUL character.")
         if from_runtime != (request.thread is not None):

@@ -18,7 +18,7 @@ _TROUBLE = (
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LINE = 300
-_MOST_HITS = 5000
+_MOST_HITS = 200_000
 
 
 def readable(data: bytes) -> str:
@@ -40,31 +40,31 @@ def excerpt(data: bytes, budget: int) -> str:
     lines = data.count(b"\n") + (not data.endswith(b"\n"))
     pieces = [readable(data[:head_end])[:part].rstrip("\n"), f"[… cut. In all: {lines:,} lines, {len(data):,} bytes …]"]
     if errors := _error_lines(data, head_end, tail_start, budget // 4):
-        pieces += ["[error lines from the part that was cut, alike ones once]", *errors, "[… the end follows …]"]
+        pieces += ["[some error lines from the part that was cut, alike ones once]", *errors, "[… the end follows …]"]
     return "\n".join([*pieces, readable(data[tail_start:])[-part:]])
 
 
 def _error_lines(data: bytes, start: int, end: int, budget: int) -> list[str]:
     lowered = data.lower()
-    hits: dict[int, bytes] = {}
-    for word in _TROUBLE:  # Each word has its own share, so that a flood of one kind does not hide another.
-        position, found = start, 0
-        while found < _MOST_HITS and (position := lowered.find(word, position, end)) >= 0:
+    # By what is left of a line without its numbers and hex IDs: where the first such line is, and how many there are.
+    alike: dict[bytes, list[int]] = {}
+    for word in _TROUBLE:
+        known, position = set(alike), start
+        for _ in range(_MOST_HITS):
+            if (position := lowered.find(word, position, end)) < 0:
+                break
             earliest = max(start, position - _LINE // 2)
             left = max(data.rfind(b"\n", earliest, position) + 1, earliest)
             right = data.find(b"\n", position, left + _LINE)
             position = min(right if right >= 0 else left + _LINE, end)
-            hits.setdefault(left, data[left:position])
-            found += 1
-    alike: dict[bytes, list[int]] = {}
-    for left in sorted(hits):
-        alike.setdefault(re.sub(rb"[0-9a-f-]*\d[0-9a-f-]*", b"", hits[left]), []).append(left)
+            if (shape := data[left:position].translate(None, b"0123456789abcdef")) not in known:
+                alike.setdefault(shape, [left, position, 0])[2] += 1
     chosen: dict[int, str] = {}
-    for lefts in sorted(alike.values(), key=len):  # The rare line is the likeliest to matter.
-        text = readable(hits[lefts[0]]) + (f" [at least {len(lefts):,} like this]" if len(lefts) > 1 else "")
+    for left, right, count in sorted(alike.values(), key=lambda hit: hit[2]):  # The rare line is likeliest to matter.
+        text = readable(data[left:right]) + (f" [at least {count:,} like this]" if count > 1 else "")
         if (budget := budget - len(text) - 12) < 0:
             break
-        chosen[lefts[0]] = text
+        chosen[left] = text
     shown, line, counted = [], 1, 0
     for left in sorted(chosen):
         line, counted = line + data.count(b"\n", counted, left), left

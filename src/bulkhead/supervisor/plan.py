@@ -133,7 +133,16 @@ class Plan:
             program for connector in self.config.connectors.values() for program in KINDS[connector.kind].programs
         }
         arguments = ["--dir", layout.SCRATCH_ROOT]
-        for directory in ("/proc", "/dev", "/tmp", "/scratch", SKILLS_DIR, SETUP_DIR, layout.PROGRAMS_DIR):
+        for directory in (
+            "/proc",
+            "/dev",
+            "/tmp",
+            "/scratch",
+            "/etc/ssl/certs",
+            SKILLS_DIR,
+            SETUP_DIR,
+            layout.PROGRAMS_DIR,
+        ):
             arguments += ("--dir", root + directory)
         for program, path in view.programs(sorted({*needed, *_USUAL_PROGRAMS})).items():
             # A program from outside comes alone, without the folder around it.

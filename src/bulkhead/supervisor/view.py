@@ -71,7 +71,10 @@ class View:
         mounts = [("--ro-bind", str(path), root + str(path)) for path in self.mounts]
         shadowed = [link for link in self.links if any(link.is_relative_to(mount) for mount in self.mounts)]
         links = [("--symlink", str(to), root + str(link)) for link, to in self.links.items() if link not in shadowed]
-        return [word for words in (*mounts, *links) for word in words]
+        # The folders that bubblewrap makes on its own are closed to the unprivileged user that root's calls run as.
+        parents = sorted({parent for path in (*self.mounts, *self.links) for parent in path.parents[:-1]})
+        folders = [("--dir", root + str(parent)) for parent in parents]
+        return [word for words in (*folders, *mounts, *links) for word in words]
 
 
 def check_extra(path: Path, private: Iterable[Path]) -> None:

@@ -8,8 +8,8 @@ from websockets.asyncio.client import ClientConnection, unix_connect
 from websockets.exceptions import WebSocketException
 
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.frames import CHUNK, Channel, pack
-from bulkhead.wire.words import Json
+from bulkhead.wire.frames import CHUNK, TOO_LONG, Channel, pack
+from bulkhead.wire.words import MIB, Json
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,10 @@ class Result:
 
 async def begin(path: str, request: Json) -> ClientConnection:
     """Closing the connection cancels the call."""
+    if len(start := pack(Channel.START, request)) > MIB:  # More than the proxy takes in one message.
+        raise BulkheadError(TOO_LONG, "too_large")
     connection = await unix_connect(path, compression=None, ping_interval=None, user_agent_header=None, close_timeout=1)
-    await connection.send(pack(Channel.START, request))
+    await connection.send(start)
     return connection
 
 

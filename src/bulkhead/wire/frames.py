@@ -8,6 +8,7 @@ from bulkhead.wire.words import KIB, Json
 CHUNK = 64 * KIB
 # Linux takes no single argument over 128 KiB, and a shell command is one argument.
 MAX_COMMAND = 120 * KIB
+TOO_LONG = f"A command may have {MAX_COMMAND // KIB} KiB at most. Pass the rest on standard input or in a file."
 MAX_CONNECTIONS = 128
 
 # A call's own exit status is passed on. These two follow timeout(1).

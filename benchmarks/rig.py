@@ -1,0 +1,22 @@
+"""What the benchmarks share. They use the tests' rig, so they too run in a network namespace of their own."""
+
+import statistics
+import time
+
+
+def interleaved(rounds, **works):
+    """Each work's median in milliseconds. They take turns, so that a busy moment hits them all alike."""
+    times = {name: [] for name in works}
+    for _ in range(rounds):
+        for name, work in works.items():
+            began = time.perf_counter()
+            work()
+            times[name].append((time.perf_counter() - began) * 1000)
+    return {name: statistics.median(taken[rounds // 10 :]) for name, taken in times.items()}
+
+
+def report(name, value, limit, unit, detail=""):
+    print(
+        f"{'met   ' if value <= limit else 'MISSED'} {name}: {value:,.2f} {unit} (at most {limit:,}). {detail}".strip()
+    )
+    return value <= limit

@@ -1,0 +1,75 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from tests.rig import network
+from tests.rig.agent import Agent
+from tests.rig.cluster import Cluster
+from tests.rig.kubelet import Kubelet
+from tests.rig.model import Model
+from tests.rig.orders import Orders
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    network.isolate()
+
+
+@pytest.fixture
+def make():
+    """Makes agents, and ends whatever they started."""
+    with ExitStack() as agents:
+        yield lambda *args, **options: agents.enter_context(Agent(*args, **options))
+
+
+@pytest.fixture(scope="session")
+def orders_server():
+    with Orders() as server:
+        yield server
+
+
+@pytest.fixture
+def orders(orders_server):
+    orders_server.received.clear()
+    orders_server.release.clear()
+    yield orders_server
+    orders_server.release.set()
+
+
+@pytest.fixture(scope="session")
+def model():
+    with Model() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shared_cell(orders_server, model):
+    with Agent(model.table() + orders_server.connector(), orders_server.files) as agent:
+        yield agent.up()
+
+
+@pytest.fixture
+def cell(shared_cell, orders):
+    """A running cell in review mode, with the scripted model and the connector `orders`."""
+    yield shared_cell
+    shared_cell.post("/pause")  # It voids whatever the test left open.
+    shared_cell.post("/resume")
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster, Kubelet(cluster):
+        cluster.namespace("shop")
+        yield cluster
+
+
+@pytest.fixture(scope="module", params=["root", "ordinary user"])
+def ordinary(request):
+    """Whether to run the cell as an ordinary user. Only a run as root can try both."""
+    if request.param == "root" and os.getuid():
+        pytest.skip("the tests are not running as root")
+    return request.param != "root"

@@ -1,0 +1,29 @@
+"""Puts the whole test run in a network namespace of its own, so that nothing it starts can reach another machine."""
+
+import ctypes
+import fcntl
+import os
+import socket
+import struct
+
+from bulkhead.sandbox import linux
+
+# A second address on this namespace's loopback, for what refuses 127.0.0.1, as a Kubernetes endpoint does.
+OWN_ADDRESS = "192.0.2.10"
+
+
+def isolate():
+    if os.getuid():
+        linux.unshare(linux.NEW_NETWORK, os.getuid(), os.getgid())
+    elif ctypes.CDLL(None, use_errno=True).unshare(linux.NEW_NETWORK):
+        raise OSError(ctypes.get_errno(), "the tests cannot make their network namespace")
+    set_flags, set_address, set_mask, up = 0x8914, 0x8916, 0x891C, 0x1
+    with socket.socket() as control:
+        fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
+        for request, value in ((set_address, OWN_ADDRESS), (set_mask, "255.255.255.255")):
+            fcntl.ioctl(control, request, struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(value)))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

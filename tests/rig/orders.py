@@ -1,0 +1,83 @@
+"""An HTTPS service that behaves as badly as real ones do: it echoes its credential, stalls, and hangs up."""
+
+import base64
+import gzip
+import json
+import threading
+import time
+import zlib
+from urllib.parse import quote
+
+from tests.rig.certificates import Ca
+from tests.rig.server import Server
+
+CANARY = "canary+7f3a/9c1e-do-not-leak=="
+
+
+class Orders(Server):
+    def __init__(self):
+        self.ca = Ca()
+        self.release = threading.Event()
+        super().__init__(self.ca)
+
+    def connector(self, name="orders", more=""):
+        return f"""
+[connectors.{name}]
+kind = "http"
+url = "{self.url}"
+ca_file = "ca.pem"
+credential = {{ file = "secrets/orders.token" }}
+{more}
+"""
+
+    @property
+    def files(self):
+        return {"ca.pem": self.ca.pem, "secrets/orders.token": CANARY + "\n"}
+
+    def answer(self, request, out):
+        given = request.headers.get("Authorization", "")
+        echo = json.dumps({"headers": dict(request.headers), "bytes": len(request.body)}).encode()
+        match request.path:
+            case "/echo":
+                out.reply(echo, headers={"X-Seen": given, "Set-Cookie": "session=s3ssion"})
+            case "/echo/gzip":
+                out.reply(gzip.compress(echo), headers={"Content-Encoding": "gzip"})
+            case "/echo/deflate":
+                out.reply(zlib.compress(echo), headers={"Content-Encoding": "deflate"})
+            case "/echo/brotli":
+                out.reply(echo, headers={"Content-Encoding": "br"})
+            case "/echo/encoded":
+                out.reply(f"{base64.b64encode(given.encode()).decode()} {quote(given, safe='')}")
+            case "/echo/bytewise":
+                out.begin(200, {"Transfer-Encoding": "chunked"})
+                for byte in echo:
+                    out.chunk(bytes([byte]))
+                out.chunk(b"")
+            case "/echo/redirect":
+                out.reply("", 302, {"Location": f"https://elsewhere.invalid/?token={given[7:]}"})
+            case "/unauthorized":
+                out.reply({"error": "the token has expired"}, 401)
+            case "/forbidden":
+                out.reply({"error": "not yours"}, 403)
+            case "/watch":
+                out.begin(200, {"Transfer-Encoding": "chunked"})
+                out.chunk(b"first event\n")
+                self.release.wait(30)
+                out.chunk(b"")
+            case "/stall":
+                self.release.wait(30)
+                out.reply("late")
+            case "/hang-up":
+                out.close_connection = True
+            case "/truncated":
+                out.begin(200, {"Content-Length": 1000})
+                out.wfile.write(b"only this")
+                out.close_connection = True
+            case "/forgetful":  # It closes a keep-alive connection without saying so.
+                out.reply("ok")
+                time.sleep(0.2)
+                out.close_connection = True
+            case "/big":
+                out.reply(b"0123456789abcde\n" * 65536 * int(request.query["mib"]))
+            case _:
+                out.reply({"ok": True})

@@ -1,0 +1,82 @@
+"""The contract with a skill's author."""
+
+import json
+
+import pytest
+
+from tests.rig.model import Use, bash
+
+SKILL = "---\nname: db\ndescription: Knows the database.\n---\nVacuum first.\n"
+
+
+def skill(*lines, name="db", text=SKILL):
+    return {f"skills/{name}/SKILL.md": text, f"skills/{name}/triage": "\n".join(["#!/bin/sh", *lines, ""])}
+
+
+def prints(**finding):
+    return f"cat <<'END'\n{json.dumps({'object': 'db', 'cause': 'it is full', 'confidence': 0.9} | finding)}\nEND"
+
+
+@pytest.mark.parametrize(
+    "saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["clean", "BOM and CRLF"]
+)
+def test_findings_are_the_report_and_the_best_fix_is_applied_and_checked(make, saved):
+    files = skill(
+        prints(object="cache", confidence=0.7, fix="touch wrong"),
+        prints(evidence="$BULKHEAD_QUESTION", fix="touch fixed", check="ls fixed && test ! -e wrong"),
+        'printf \'{"object": "asked", "cause": "%s", "confidence": 0.1}\\n\' "$BULKHEAD_QUESTION"',
+    )
+    result = make("", {name: saved(text) for name, text in files.items()}).json("ask", "why $(slow)?")
+    assert [each["object"] for each in result["findings"]] == ["db", "cache", "asked"]
+    assert result["findings"][2]["cause"] == "why $(slow)?"
+    assert "the check afterwards passed" in result["answer"]
+    assert "No model was used" in result["answer"]
+
+
+def test_a_check_that_fails_is_reported(make):
+    answer = make("", skill(prints(fix="true", check="echo still full; false"))).json("ask", "why?")["answer"]
+    assert "check afterwards failed" in answer
+    assert "still full" in answer
+
+
+def test_triage_and_checks_are_read_only_whatever_the_mode(make, orders):
+    write = "curl -fsS -d x $ORDERS_URL"
+    files = orders.files | skill(write, prints(fix="true", check=write))
+    assert (
+        "check afterwards failed"
+        in make('mode = "autonomous"\n' + orders.connector(), files).json("ask", "why?")["answer"]
+    )
+    assert not orders.received
+
+
+def test_a_broken_script_is_named_and_spoils_no_other(make):
+    files = skill(prints()) | skill("echo chatter; echo no psql >&2; exit 3", name="broken")
+    result = make("", files).json("ask", "why?")
+    assert len(result["findings"]) == 1
+    assert "broken: line 1 is not a finding" in result["answer"]
+    assert "broken: no psql" in result["answer"]
+
+
+def test_the_model_is_offered_the_skills_that_match_and_can_read_them(make, model):
+    other = SKILL.replace("---\nVacuum", "metadata:\n  connectors: prometheus\n---\nVacuum")
+    files = {"skills/db/SKILL.md": SKILL, "skills/db/notes/a.txt": "a note", "skills/other/SKILL.md": other}
+    model.play(Use("skill", {"name": "db"}), bash("cat /skills/db/notes/a.txt; ls /skills"), "Read.")
+    make(model.table(), files).run("ask", "how?")
+    instructions = model.received[0].json["messages"][0]["content"]
+    assert instructions.endswith("when one fits:\n- db: Knows the database.")
+    assert model.results[0].startswith("Vacuum first.")
+    assert model.results[1] == "a notedb"
+
+
+def test_a_skill_cannot_carry_a_secret_into_the_sandbox(make, orders):
+    agent = make(orders.connector(), orders.files | skill())
+    (agent.directory / "skills/db/leak").symlink_to("../../secrets/orders.token")
+    assert "sandbox must not get it" in agent.fails("exec", "--", "true")
+
+
+def test_a_skill_without_front_matter_is_explained(make):
+    assert "db/SKILL.md has no valid front matter" in make("", skill(text="# The database")).fails("exec", "--", "true")
+
+
+def test_with_no_model_and_no_skill_it_says_so(make):
+    assert "nothing to investigate with" in make("").run("ask", "why?").stdout
