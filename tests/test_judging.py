@@ -219,8 +219,8 @@ def test_a_path_belongs_to_the_narrowest_connector_however_it_is_spelled():
 
 def test_an_action_token_is_good_once_and_for_no_more_than_the_agent_has():
     grants = Grants("review", ["a", "b"])
-    token = grants.issue("autonomous", ["b", "c"])
-    assert grants.redeem(token) == {"mode": "review", "connectors": ["b"]}
+    token = grants.issue("owner", "autonomous")
+    assert grants.redeem(token) == {"mode": "review", "connectors": ["a", "b"], "person": "owner"}
     for used in (token, "made-up"):
         with pytest.raises(BulkheadError):
             grants.redeem(used)

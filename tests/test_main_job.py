@@ -35,10 +35,10 @@ class Team:
         def settled():
             pods = self.cluster.get(f"/api/v1/namespaces/{self.name}/pods")["items"]
             wanted = self.cluster.get(f"/apis/apps/v1/namespaces/{self.name}/deployments")["items"]
-            ready = sum(pod["status"].get("conditions", [{}])[0].get("status") == "True" for pod in pods)
+            ready = sum(pod["status"].get("containerStatuses", [{}])[0].get("ready", False) for pod in pods)
             statuses = [each["status"] for each in wanted]
             return (
-                all(pod["status"].get("conditions") for pod in pods)
+                all(pod["status"].get("containerStatuses") or "Unschedulable" in str(pod["status"]) for pod in pods)
                 and all(each["status"].get("observedGeneration") == each["metadata"]["generation"] for each in wanted)
                 and all(status.get("updatedReplicas") for status in statuses)
                 and sum(status.get("readyReplicas", 0) for status in statuses) == ready

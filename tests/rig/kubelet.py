@@ -3,16 +3,17 @@
 import threading
 
 from tests.rig.network import OWN_ADDRESS
+from tests.rig.server import Server
 
 
-def _crashed(code, reason, message=""):
-    ended = {"exitCode": code, "reason": reason, "message": message}
+def _crashed(code, reason):
+    ended = {"exitCode": code, "reason": reason}
     return {"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": ended}, "restartCount": 5}
 
 
 FATES = {
     "missing": {"state": {"waiting": {"reason": "ImagePullBackOff", "message": "manifest unknown"}}},
-    "crashes": _crashed(1, "Error", "starting\nFATAL: cannot parse DATABASE_URL"),
+    "crashes": _crashed(1, "Error"),
     "hungry": _crashed(137, "OOMKilled"),
 }
 
@@ -40,10 +41,18 @@ def status_of(pod):
     }
 
 
-class Kubelet:
+class Kubelet(Server):
+    """It serves logs too, which the API server fetches from a pod's node."""
+
     def __init__(self, cluster):
+        super().__init__(cluster.ca, OWN_ADDRESS)
         self._cluster, self._stop = cluster, threading.Event()
         self._thread = threading.Thread(target=self._run)
+        status = {
+            "addresses": [{"type": "InternalIP", "address": OWN_ADDRESS}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": self.port}},
+        }
+        cluster.create("/api/v1/nodes", {"metadata": {"name": "node"}, "status": status})
 
     def __enter__(self):
         self._thread.start()
@@ -52,10 +61,19 @@ class Kubelet:
     def __exit__(self, *_):
         self._stop.set()
         self._thread.join()
+        super().__exit__()
+
+    def answer(self, request, out):
+        out.reply("starting\n" + ("FATAL: cannot parse DATABASE_URL\nbye\n" if "previous" in request.query else ""))
 
     def _run(self):
         while not self._stop.wait(0.2):
             for pod in self._cluster.get("/api/v1/pods")["items"]:
-                if not pod["status"].get("conditions"):
-                    path = "/api/v1/namespaces/{namespace}/pods/{name}/status".format(**pod["metadata"])
-                    self._cluster.patch(path, {"status": status_of(pod)})
+                path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
+                if pod["metadata"].get("deletionTimestamp"):
+                    self._cluster.api.delete(path, params={"gracePeriodSeconds": 0})
+                elif not pod["status"].get("conditions"):
+                    if not pod["spec"].get("nodeSelector"):
+                        binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": "node"}}
+                        self._cluster.api.post(f"{path}/binding", json=binding)
+                    self._cluster.patch(f"{path}/status", {"status": status_of(pod)})

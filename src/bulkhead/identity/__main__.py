@@ -3,7 +3,7 @@ from bulkhead.identity.grants import Grants
 from bulkhead.identity.people import MIGRATIONS, People
 from bulkhead.store.database import Database
 from bulkhead.wire import boot, rpc, sockets
-from bulkhead.wire.words import Json
+from bulkhead.wire.words import Json, Mode
 
 
 async def start(settings: Json) -> rpc.Methods:
@@ -11,6 +11,9 @@ async def start(settings: Json) -> rpc.Methods:
     people = People(db, settings["local_token"])
     credentials = Credentials(settings["secrets"])
     grants = Grants(settings["config"]["mode"], list(settings["config"]["connectors"]))
+
+    def issue(mode: Mode | None, api_token: str = "", person: str | None = None) -> str:
+        return grants.issue(people.authorize(api_token, "user")["name"] if person is None else person, mode)
 
     await rpc.serve(sockets.path("gateway", "identity"), {"authorize": people.authorize})
     await rpc.serve(
@@ -20,7 +23,7 @@ async def start(settings: Json) -> rpc.Methods:
             "endpoints": lambda: settings["endpoints"],
             "credential": credentials.credential,
             "rejected": credentials.rejected,
-            "issue": grants.issue,
+            "issue": issue,
             "redeem": grants.redeem,
         },
     )

@@ -14,13 +14,14 @@ class Grants:
         self._mode, self._connectors = mode, connectors
         self._open: dict[str, tuple[float, Json]] = {}
 
-    def issue(self, mode: Mode | None, connectors: list[str] | None = None) -> str:
+    def issue(self, person: str, mode: Mode | None) -> str:
         """Whatever is asked for, the grant is no wider than the agent's configuration."""
         now = time.monotonic()
         self._open = {token: entry for token, entry in self._open.items() if entry[0] > now}
         grant = {
             "mode": lowest(self._mode, mode or self._mode),
-            "connectors": [name for name in self._connectors if connectors is None or name in connectors],
+            "connectors": self._connectors,
+            "person": person,
         }
         token = secrets.token_urlsafe(24)
         self._open[token] = (now + _LIFE_SECONDS, grant)

@@ -55,12 +55,12 @@ async def start(settings: Json) -> rpc.Methods:
     probes = {name: (route.upstream, route.kind.probe) for name, route in routes.by_name.items()}
     if config.model:
         model = ModelRoute(Upstream.of(MODEL, endpoints[MODEL], config.model), identity, dialer)
-        await asyncio.start_unix_server(model.serve, sockets.path("runtime", "proxy", "model"))
+        rpc.keep(await asyncio.start_unix_server(model.serve, sockets.path("runtime", "proxy", "model")))
         probes[MODEL] = (model.upstream, _MODEL_LISTS[config.model.provider])
     for caller in ("gateway", "runtime"):
         serve = partial(calls.serve, from_runtime=caller == "runtime")
-        await unix_serve(serve, sockets.path(caller, "proxy", "calls"), compression=None, ping_interval=None)
-    await asyncio.start_unix_server(guest.attach, sockets.path("sandbox", "proxy", "link"))
+        rpc.keep(await unix_serve(serve, sockets.path(caller, "proxy", "calls"), compression=None, ping_interval=None))
+    rpc.keep(await asyncio.start_unix_server(guest.attach, sockets.path("sandbox", "proxy", "link")))
     await rpc.serve(sockets.path("gateway", "proxy"), Desk(identity, approvals, holding, pause, guest).methods())
     # The runtime can close approvals and see which are open. Nothing here lets it decide one.
     await rpc.serve(

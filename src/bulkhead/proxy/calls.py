@@ -95,19 +95,19 @@ class Calls:
             raise BulkheadError("A command cannot hold a NUL character.")
         if from_runtime != (request.thread is not None):
             raise BulkheadError("The runtime's calls belong to a thread, and no others do.", "forbidden")
-        if not from_runtime:
-            request.person = (await self.gate.identity.call("authorize", token=request.token, role="user"))["name"]
         return request
 
     async def _run(self, caller: ServerConnection, request: CallRequest) -> Json:
         link = await self.guest.link()
         identity, audit = self.gate.identity, self.gate.audit
-        granted = await identity.call("redeem", token=await identity.call("issue", mode=request.mode))
+        # A thread says who started its turn. Anyone else is who their API token says.
+        asker = {"person": request.person} if request.thread else {"api_token": request.token}
+        granted = await identity.call("redeem", token=await identity.call("issue", mode=request.mode, **asker))
         events: asyncio.Queue[Json] = asyncio.Queue()
         call, seconds = request.id or new_id("c"), request.timeout or self.limits.timeout_seconds
         grant = Grant(
             call=call,
-            person=request.person,
+            person=granted["person"],
             thread=request.thread,
             turn=request.turn or call,
             command=request.text[:_SHOWN_COMMAND],

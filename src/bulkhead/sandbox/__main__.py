@@ -22,7 +22,7 @@ async def start(settings: Json) -> rpc.Methods:
             linux.mount_proc()
             # A root that is merely mapped still reads root's files, and is exempt from the limit on processes.
             linux.become(settings["host_uid"])
-        # In namespaces of its own the guest may mount each thread's /scratch and bind each call's listener.
+        # In namespaces of its own the guest may mount each thread's /scratch and make each call's network.
         linux.unshare(linux.NEW_MOUNT | linux.NEW_NETWORK, UID, UID)
         guest = Guest(Settings(**settings["guest"]))
         await guest.try_a_call()

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from bulkhead.sandbox import linux
 from bulkhead.sandbox.layout import CALL_ROOT, ETC, SCRATCH_ROOT, Settings
+from bulkhead.sandbox.network import Networks
 from bulkhead.sandbox.tree import Tree, readable
 from bulkhead.wire.frames import CHUNK, FAILED, MAX_CONNECTIONS, SETUP_DIR, SKILLS_DIR, Channel, pack
 from bulkhead.wire.link import Stream
@@ -31,7 +32,7 @@ _MAX_REQUEST = 4 * MIB
 class Guest:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._network = os.open("/proc/self/ns/net", os.O_RDONLY)
+        self._networks = Networks()
         self._tasks = Tasks()
         self._accepted: dict[str, asyncio.Future[Stream]] = {}
         self.ready = asyncio.Event()
@@ -55,7 +56,7 @@ class Guest:
 
     async def try_a_call(self) -> None:
         """Raises OSError if the machine does not allow the sandbox, so that the cell never starts without one."""
-        tree = Tree(self._settings, self._network)
+        tree = Tree(self._settings, self._networks)
         try:
             await tree.start(["true"], {}, None)
             if await tree.wait():
@@ -77,7 +78,7 @@ class Guest:
         self.ready.set()
 
     async def _call(self, call: str, stream: Stream) -> None:
-        tree = Tree(self._settings, self._network)
+        tree = Tree(self._settings, self._networks)
         try:
             request = json.loads(await stream.receive(_MAX_REQUEST))
             try:

@@ -33,6 +33,10 @@ def unshare(flags: int, uid: int, gid: int) -> None:
         Path("/proc/self", name).write_text(text)
 
 
+def new_network() -> None:
+    _checked(_libc.unshare(NEW_NETWORK), "creating a network namespace")
+
+
 def enter_network(namespace: int) -> None:
     _checked(_libc.setns(namespace, NEW_NETWORK), "entering a network namespace")
 

@@ -10,10 +10,9 @@ import subprocess
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from bulkhead.sandbox import linux
 from bulkhead.sandbox.layout import CALL_ROOT, UID, Settings
+from bulkhead.sandbox.network import Networks
 from bulkhead.wire import seccomp
-from bulkhead.wire.frames import PROXY_PORT
 
 _FILTER = seccomp.for_processes()
 
@@ -21,7 +20,7 @@ _FILTER = seccomp.for_processes()
 def arguments(settings: Settings, scratch: Path | None, env: dict[str, str]) -> list[str]:
     capped = ("--size", str(settings.scratch_bytes), "--tmpfs")
     return [
-        *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
+        *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
         *("--disable-userns", "--cap-drop", "ALL", "--new-session", "--die-with-parent"),
         *("--uid", str(UID), "--gid", str(UID), "--hostname", "sandbox"),
         *("--ro-bind", CALL_ROOT, "/", "--proc", "/proc", "--dev", "/dev"),
@@ -44,21 +43,24 @@ async def readable(fd: int) -> None:
 
 
 class Tree:
-    """Bubblewrap waits before it runs the command, until the guest has set the limits and bound the listener."""
+    """Bubblewrap waits before it runs the command, until the guest has set its limits."""
 
     stdin: int
     stdout: int
     stderr: int
     listener: socket.socket
 
-    def __init__(self, settings: Settings, home_network: int) -> None:
-        self._settings, self._home_network = settings, home_network
+    def __init__(self, settings: Settings, networks: Networks) -> None:
+        self._settings, self._networks = settings, networks
         self._descriptors = ExitStack()
         self._launcher: subprocess.Popen[bytes] | None = None
         self._init: int | None = None
 
     async def start(self, argv: list[str], env: dict[str, str], scratch: Path | None) -> None:
-        with ExitStack() as theirs:
+        network = self._networks.take()
+        self._descriptors.callback(network.close)
+        self.listener = network.listener
+        with ExitStack() as theirs, network.entered():
             stdin, self.stdin = os.pipe()
             theirs.callback(os.close, stdin)
             self._descriptors.callback(self.close_stdin)
@@ -90,6 +92,7 @@ class Tree:
         except (ProcessLookupError, FileNotFoundError):
             raise OSError(await self._complaint()) from None
         os.write(gate, b"1")
+        self._networks.prepare()  # While bubblewrap is busy with its mounts.
 
     def _confine(self, pid: int) -> None:
         self._init = os.pidfd_open(pid)
@@ -98,15 +101,6 @@ class Tree:
         resource.prlimit(pid, resource.RLIMIT_NPROC, (self._settings.processes,) * 2)
         # When memory runs out, the kernel is to pick a call and not the guest.
         Path(f"/proc/{pid}/oom_score_adj").write_bytes(b"1000")
-        with Path(f"/proc/{pid}/ns/net").open("rb", buffering=0) as network:
-            linux.enter_network(network.fileno())
-            try:
-                self.listener = self._descriptors.enter_context(socket.socket())
-            finally:
-                linux.enter_network(self._home_network)
-        self.listener.bind(("", PROXY_PORT))  # Loopback is all there is, and it may not be up yet.
-        self.listener.listen(128)
-        self.listener.setblocking(False)
 
     async def wait(self) -> int:
         """The command's exit status. Whatever it left running is killed."""

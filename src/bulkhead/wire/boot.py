@@ -1,11 +1,14 @@
 """How every compartment starts: standard input is a socket to the supervisor, whose first call is `start`."""
 
 import asyncio
+import gc
 import logging
 import os
 import socket
 from collections.abc import Callable, Coroutine
 from typing import Any, NoReturn
+
+import uvloop
 
 from bulkhead.wire import rpc
 from bulkhead.wire.words import Json
@@ -18,10 +21,12 @@ def run(start: Callable[[Json], Coroutine[Any, Any, rpc.Methods]]) -> NoReturn:
     async def serve() -> NoReturn:
         async def begin(**settings: Any) -> None:
             methods.update(await start(settings))
+            gc.freeze()  # What was imported stays for good, and no collection need walk it again.
 
         methods: dict[str, Callable[..., Any]] = {"start": begin, "stop": lambda: None}
         supervisor = await rpc.Peer.over("supervisor", socket.socket(fileno=os.dup(0)), methods)
         await supervisor.closed()
         os._exit(0)  # All that matters is committed as it happens, so stopping is the same as crashing.
 
-    asyncio.run(serve())
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        runner.run(serve())

@@ -1,5 +1,6 @@
 """The caller's side of a call: one WebSocket to the proxy, which carries the request and its streams."""
 
+import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.frames import CHUNK, TOO_LONG, Channel, pack
 from bulkhead.wire.words import MIB, Json
 
+_SPARE_DELAY = 0.004
+
 
 @dataclass(frozen=True)
 class Result:
@@ -20,11 +23,32 @@ class Result:
     problem: str | None
 
 
+class _Spares:
+    """The next call's WebSocket, opened while this call's sandbox is being built, so that no call waits for one."""
+
+    def __init__(self) -> None:
+        self._ready: dict[str, asyncio.Task[ClientConnection]] = {}
+
+    async def take(self, path: str) -> ClientConnection:
+        spare = self._ready.get(path)
+        if spare and not spare.done():
+            return await self._open(path, 0)
+        self._ready[path] = asyncio.create_task(self._open(path, _SPARE_DELAY))
+        return spare.result() if spare else await self._open(path, 0)
+
+    async def _open(self, path: str, delay: float) -> ClientConnection:
+        await asyncio.sleep(delay)
+        return await unix_connect(path, compression=None, ping_interval=None, user_agent_header=None, close_timeout=1)
+
+
+_spares = _Spares()
+
+
 async def begin(path: str, request: Json) -> ClientConnection:
     """Closing the connection cancels the call."""
     if len(start := pack(Channel.START, request)) > MIB:  # More than the proxy takes in one message.
         raise BulkheadError(TOO_LONG, "too_large")
-    connection = await unix_connect(path, compression=None, ping_interval=None, user_agent_header=None, close_timeout=1)
+    connection = await _spares.take(path)
     await connection.send(start)
     return connection
 

@@ -9,6 +9,7 @@ import struct
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import h2.config
 import h2.connection
@@ -129,7 +130,17 @@ class Link:
         self._received = 0
         self._closed = False
         self.streams: dict[int, Stream] = {}
-        self.h2 = h2.connection.H2Connection(h2.config.H2Configuration(client_side=accept is None))
+        # The only headers are the link's own few, and the proxy never looks at the guest's.
+        unchecked: dict[str, Any] = dict.fromkeys(
+            (
+                "validate_outbound_headers",
+                "normalize_outbound_headers",
+                "validate_inbound_headers",
+                "normalize_inbound_headers",
+            ),
+            False,
+        )
+        self.h2 = h2.connection.H2Connection(h2.config.H2Configuration(client_side=accept is None, **unchecked))
         self.h2.initiate_connection()
         codes = h2.settings.SettingCodes
         self.h2.update_settings(
@@ -149,7 +160,7 @@ class Link:
         number = self.h2.get_next_available_stream_id()
         headers = [(":method", "POST"), (":scheme", "http"), (":authority", "guest"), (":path", path)]
         self.h2.send_headers(number, headers)
-        self.flush()
+        asyncio.get_running_loop().call_soon(self.flush)  # Together with the first data, if that follows at once.
         self.streams[number] = Stream(self, number)
         return self.streams[number]
 

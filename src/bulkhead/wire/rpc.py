@@ -21,6 +21,7 @@ MAX_MESSAGE = 128 * MIB
 Methods = Mapping[str, Callable[..., Any]]
 
 log = logging.getLogger(__name__)
+_servers: list[object] = []
 
 
 class Peer:
@@ -94,11 +95,16 @@ class Peer:
             self._send({"id": message["id"], "error": text, "code": "unavailable"})
 
 
-async def serve(path: str, methods: Methods) -> asyncio.Server:
+def keep(server: object) -> None:
+    """Uvloop closes a server that nothing refers to."""
+    _servers.append(server)
+
+
+async def serve(path: str, methods: Methods) -> None:
     async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         await Peer("caller", reader, writer, methods).closed()
 
-    return await asyncio.start_unix_server(accept, path, limit=MAX_MESSAGE)
+    keep(await asyncio.start_unix_server(accept, path, limit=MAX_MESSAGE))
 
 
 async def reach(path: str) -> socket.socket:
