@@ -17,7 +17,7 @@ def routes(cell):
     return [(method.upper(), path) for path, operations in paths.items() for method in operations]
 
 
-def test_only_health_needs_no_token_and_another_agents_token_is_no_good(cell, make):
+def test_only_health_and_sign_in_need_no_token_and_another_agents_token_is_no_good(cell, make):
     foreign = make("").run("token").stdout.strip()
     every = [*routes(cell), ("GET", "/api/v1/openapi.json")]
     assert ("GET", "/api/v1/threads/{id}/events") in every
@@ -26,7 +26,7 @@ def test_only_health_needs_no_token_and_another_agents_token_is_no_good(cell, ma
             response = httpx2.request(
                 method, cell.url + re.sub("{.*?}", "x", path), headers=authorization, trust_env=False
             )
-            assert response.status_code == (200 if path == "/healthz" else 401), path
+            assert response.status_code == {"/healthz": 200}.get(path, 404 if "/api/v1/sign-in" in path else 401), path
         with pytest.raises(InvalidStatus, match="401"):
             connect(f"ws://127.0.0.1:{cell.port}/api/v1/calls/stream", additional_headers=authorization, proxy=None)
 

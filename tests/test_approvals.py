@@ -117,7 +117,9 @@ def test_a_yes_that_is_unused_can_be_taken_back(cell, orders):
     assert not orders.received
 
 
-@pytest.mark.parametrize(("path", "state"), [("/hang-up", "unknown"), ("/forbidden", "failed")])
+@pytest.mark.parametrize(
+    ("path", "state"), [("/hang-up", "unknown"), ("/broken", "unknown"), ("/unauthorized", "failed")]
+)
 def test_a_write_that_goes_wrong_is_reported_and_never_retried(cell, orders, path, state):
     call = cell.later(f"curl -sS -X POST $ORDERS_URL{path}")
     approval = cell.approve()

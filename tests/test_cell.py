@@ -107,6 +107,17 @@ def test_a_mistake_at_reload_leaves_the_cell_as_it_was(make):
     assert agent.get("/status")["mode"] == "read-only"
 
 
+def test_a_reload_that_cannot_start_falls_back_to_the_earlier_settings(make):
+    agent = make("").up()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        agent.write("agent.toml", f'listen = "127.0.0.1:{taken.getsockname()[1]}"')
+        assert "earlier settings" in agent.fails("reload")
+    assert agent.healthy()
+    agent.write("agent.toml", f'listen = "localhost:{agent.port}"')
+    agent.run("reload")
+    assert agent.healthy()
+
+
 def test_a_port_in_use_is_explained(make):
     agent = make("")
     with socket.create_server(("127.0.0.1", agent.port)):

@@ -52,6 +52,32 @@ def loaded(tmp_path, content):
         (URL + '[[rules]]\naction = "deny"\nconnector = "order"', "rules[1].connector", "Did you mean `orders`?"),
         ('[model]\nprovider = "openai"\nname = "m"', "model.credential", "OPENAI_API_KEY"),
         ('[model]\nprovider = "azure-openai"\nname = "m"', "model.base_url", "openai.azure.com"),
+        (HTTP + 'url = "https://a..example"', "connectors.orders.url", "such as https://"),
+        (URL + 'credential = { kind = "default" }', "connectors.orders.credential.kind", "managed-identity"),
+        (
+            URL + 'credential = { kind = "client-secret", env = "S" }',
+            "connectors.orders.credential.tenant",
+            "is required",
+        ),
+        (
+            URL + 'credential = { kind = "oauth", client_id = "c" }',
+            "connectors.orders.credential.provider",
+            "is required",
+        ),
+        (URL + 'credential = { kind = "blob-sas", env = "K" }', "connectors.orders.url", "container"),
+        (
+            URL
+            + 'credential = { kind = "client-credentials", env = "S", client_id = "c", token_url = "http://x.example" }',
+            "connectors.orders.credential.token_url",
+            "must be https://",
+        ),
+        (URL + '[[rules]]\naction = "deny"\nconnector = "orders"\nverb = "get"', "rules[1].connector", "kubernetes"),
+        ('[[rules]]\naction = "deny"\nconnector = "*"\nresource = "pod"', "rules[1].resource[1]", "plural"),
+        (
+            '[oidc]\nissuer = "https://x.example/common/v2.0"\nclient_id = "c"\nroles.admin = "a"',
+            "oidc.issuer",
+            "own tenant",
+        ),
         ("[sandbox]\nprocesses = 0", "sandbox.processes", "16"),
     ],
 )

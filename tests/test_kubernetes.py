@@ -171,8 +171,18 @@ def test_a_kubeconfig_that_moves_to_another_server_does_not_send_its_token_to_th
     agent = make(CONFIG, {"kubeconfig": cluster.kubeconfig()}).up()
     moved = cluster.kubeconfig({"token": TOKENS["alice"]}).replace(cluster.url, f"https://127.0.0.1:{free_port()}")
     agent.write("kubeconfig", moved)
-    until(lambda: "names another server" in agent.logs)
+    until(lambda: "The server or the CA of `cluster` has changed" in agent.logs)
     assert whoami(agent) == "agent"
+
+
+def test_switching_context_on_the_host_does_not_change_who_a_running_agent_is(make, cluster):
+    kubeconfig = yaml.safe_load(cluster.kubeconfig())
+    kubeconfig["users"].append({"name": "root", "user": {"token": TOKENS["admin"]}})
+    kubeconfig["contexts"].append({"name": "root", "context": {"cluster": "prod", "user": "root"}})
+    agent = make(CONFIG, {"kubeconfig": json.dumps(kubeconfig)}).up()
+    kubeconfig["users"][0]["user"]["token"] = TOKENS["viewer"]
+    agent.write("kubeconfig", json.dumps(kubeconfig | {"current-context": "root"}))
+    assert until(lambda: (now := whoami(agent)) != "agent" and now) == "viewer"
 
 
 def test_a_client_certificate_is_presented_by_the_proxy(make, cluster):

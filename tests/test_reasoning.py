@@ -11,7 +11,7 @@ import pytest
 from tests.rig.model import KEY, Fail, Use, bash, python
 from tests.rig.network import free_port
 from tests.rig.orders import CANARY
-from tests.rig.programs import descendants, running, until
+from tests.rig.programs import descendants, memory, running, until
 from tests.rig.stores import decrypted, on_disk
 from tests.rig.terminal import Terminal
 
@@ -74,18 +74,6 @@ def test_no_credential_reaches_a_tool_the_model_the_runtime_a_log_or_a_file(make
     for place, content in places.items():
         assert CANARY.encode() not in content, place
         assert KEY.encode() not in content, place
-
-
-def memory(pid):
-    found = []
-    with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as file:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            span, permissions = line.split()[:2]
-            if permissions.startswith("rw"):
-                start, end = (int(address, 16) for address in span.split("-"))
-                file.seek(start)
-                found.append(file.read(end - start))
-    return b"".join(found)
 
 
 def test_the_librarys_update_check_is_off(cell):

@@ -190,8 +190,20 @@ def test_a_stream_is_not_buffered(cell):
     assert cell.python(code, timeout=10).stdout == "b'first event\\n'\n"
 
 
-def test_a_truncated_reply_stays_truncated(cell):
-    assert cell.call("curl -sS $ORDERS_URL/truncated").exit_code == 18
+@pytest.mark.parametrize("path", ["/truncated", "/truncated/gzip"])
+def test_a_truncated_reply_stays_truncated(cell, path):
+    assert cell.call(f"curl -sS -o /dev/null $ORDERS_URL{path}").exit_code == 18
+
+
+def test_reads_that_their_clients_gave_up_on_do_not_use_up_the_calls_connections(cell):
+    code = """
+import os, socket, time, urllib.request as u
+for _ in range(130):
+    with socket.create_connection(("127.0.0.1", 3128)) as client:
+        client.sendall(b"GET https://orders.bulkhead.internal/stall HTTP/1.1\\r\\nHost: orders.bulkhead.internal\\r\\n\\r\\n")
+print(u.urlopen(os.environ["ORDERS_URL"], timeout=15).status)
+"""
+    assert cell.python(code).output == "200\n"
 
 
 def test_a_read_survives_a_server_that_dropped_the_idle_connection(cell):
@@ -246,6 +258,9 @@ def test_a_replaced_secret_file_is_picked_up_and_a_broken_one_is_not(make, order
     assert sent() == f"Bearer {CANARY}"
     agent.write("secrets/new", "rotated-token").replace(agent.directory / "secrets/orders.token")
     until(lambda: sent() == "Bearer rotated-token")
+    earlier = agent.call("curl -sS $ORDERS_URL/earlier").stdout
+    assert "*" * len(CANARY) in earlier
+    assert CANARY not in earlier
 
 
 def test_a_service_that_cannot_be_reached_or_trusted_gives_one_clear_message(make, orders):

@@ -57,7 +57,7 @@ class Cluster:
             programs["kube-apiserver"],
             f"""--etcd-servers={etcd} --bind-address=127.0.0.1 --secure-port={self.url.rpartition(":")[2]}
             --advertise-address={OWN_ADDRESS} --tls-cert-file=server.pem --tls-private-key-file=server.key
-            --client-ca-file=ca.pem --token-auth-file=tokens.csv --authorization-mode=RBAC --cert-dir=.
+            --allow-privileged --client-ca-file=ca.pem --token-auth-file=tokens.csv --authorization-mode=RBAC --cert-dir=.
             --endpoint-reconciler-type=none --service-cluster-ip-range=198.51.100.0/24
             --service-account-issuer=https://cluster.invalid --service-account-key-file=server.key
             --service-account-signing-key-file=server.key --disable-admission-plugins=ServiceAccount

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import os
 import threading
 import time
 import zlib
@@ -12,6 +13,7 @@ from tests.rig.certificates import Ca
 from tests.rig.server import Server
 
 CANARY = "canary+7f3a/9c1e-do-not-leak=="
+PERSONAL = "personal-canary-91d0c4"
 
 
 class Orders(Server):
@@ -58,7 +60,17 @@ credential = {{ file = "secrets/orders.token" }}
             case "/unauthorized":
                 out.reply({"error": "the token has expired"}, 401)
             case "/forbidden":
-                out.reply({"error": "not yours"}, 403)
+                out.reply({"for": given}) if PERSONAL in given else out.reply({"error": "not yours"}, 403)
+            case "/throttled":
+                out.reply({"error": "slow down"}, int(request.query["status"]), {"Retry-After": request.query["after"]})
+            case "/broken":
+                out.reply({"error": "oops"}, 500)
+            case "/earlier":
+                out.reply([each.headers["Authorization"] for each in self.received])
+            case "/truncated/gzip":
+                out.begin(200, {"Content-Encoding": "gzip"})
+                out.wfile.write(gzip.compress(os.urandom(100_000))[:50_000])
+                out.close_connection = True
             case "/watch":
                 out.begin(200, {"Transfer-Encoding": "chunked"})
                 out.chunk(b"first event\n")

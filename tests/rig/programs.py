@@ -44,3 +44,16 @@ def descendants(pid):
 
 def running(command):
     return [pid for pid, _, line in processes() if line == command]
+
+
+def memory(pid):
+    """All that a process has in its writable memory."""
+    found = []
+    with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as file:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, permissions = line.split()[:2]
+            if permissions.startswith("rw"):
+                start, end = (int(address, 16) for address in span.split("-"))
+                file.seek(start)
+                found.append(file.read(end - start))
+    return b"".join(found)

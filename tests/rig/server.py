@@ -9,7 +9,7 @@ from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
 
-from bulkhead.proxy.tls import load_certificate
+from bulkhead.wire.certificates import load_certificate
 
 
 @dataclass

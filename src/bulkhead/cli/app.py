@@ -22,6 +22,15 @@ app = typer.Typer(
 )
 app.add_typer(approvals := typer.Typer(help="See and decide the requests that wait.", **_PLAIN), name="approvals")
 app.add_typer(threads := typer.Typer(help="See, cancel and delete investigations.", **_PLAIN), name="threads")
+app.add_typer(users := typer.Typer(help="Add, list and revoke people and their tokens.", **_PLAIN), name="users")
+app.add_typer(audit := typer.Typer(help="List, export and verify the audit log.", rich_markup_mode=None), name="audit")
+
+
+class Role(StrEnum):
+    READER = "reader"
+    USER = "user"
+    ADMIN = "admin"
+    INGEST = "ingest"
 
 
 class Mode(StrEnum):
@@ -32,6 +41,8 @@ class Mode(StrEnum):
 
 Id = Annotated[str, Argument(metavar="ID")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+Person = Annotated[str | None, Option(metavar="NAME", help="Only what this person asked or decided.")]
+Thread = Annotated[str | None, Option(metavar="ID", help="Only this thread's.")]
 InMode = Annotated[Mode | None, Option(case_sensitive=False, help="Lower the agent's mode. It cannot be raised.")]
 
 
@@ -151,17 +162,36 @@ def execute(
     command: Annotated[list[str], Argument(metavar="-- CMD...")],
     mode: InMode = None,
     timeout: Annotated[float | None, Option(metavar="S", help="The time limit, in seconds.")] = None,
+    escalate: Annotated[
+        bool, Option("--escalate", help="Offer a refused read to a person, to send as themselves.")
+    ] = False,
 ) -> None:
     """Run one command in the sandbox."""
     from bulkhead.cli import execute
 
-    raise typer.Exit(execute.run(_session(context), command, mode, timeout))
+    raise typer.Exit(execute.run(_session(context), command, mode, timeout, escalate))
+
+
+@app.command()
+def verify(context: Context, as_json: AsJson = False) -> None:
+    """Check the security promises, live, against canaries."""
+    from bulkhead.cli import verify
+
+    raise typer.Exit(verify.run(context.obj, as_json))
+
+
+@app.command()
+def login(context: Context, connector: str) -> None:
+    """Sign in to a connector by OAuth, for the agent."""
+    from bulkhead.cli import people
+
+    people.login(_session(context), connector)
 
 
 @app.command()
 def token(context: Context) -> None:
     """Print a new API token for the directory's owner."""
-    print(_session(context).supervisor("new_token"))
+    print(_session(context).post("/users/owner/tokens")["token"])
 
 
 @approvals.command("list")
@@ -181,11 +211,18 @@ def show_approval(context: Context, id: Id, as_json: AsJson = False) -> None:
 
 
 @approvals.command()
-def approve(context: Context, id: Id) -> None:
+def approve(
+    context: Context,
+    id: Id,
+    credential_file: Annotated[Path | None, Option(metavar="FILE", help="For on-behalf-of: your own token.")] = None,
+    kubeconfig: Annotated[Path | None, Option(metavar="FILE", help="For on-behalf-of: your own kubeconfig.")] = None,
+    kube_context: Annotated[str | None, Option("--context", help="Its context.")] = None,
+    sign_in: Annotated[bool, Option("--sign-in", help="For on-behalf-of: sign in by OAuth.")] = False,
+) -> None:
     """Permit that one request, once."""
     from bulkhead.cli import approvals
 
-    approvals.approve(_session(context), id)
+    approvals.approve(_session(context), id, credential_file, kubeconfig, kube_context, sign_in)
 
 
 @approvals.command()
@@ -226,3 +263,83 @@ def delete(context: Context, id: Id) -> None:
     """Delete a thread for good."""
     _session(context).request("DELETE", "/threads/{}", id)
     print(f"Deleted {id}.")
+
+
+@users.command("add")
+def add_user(
+    context: Context,
+    name: str,
+    role: Annotated[Role, Option(case_sensitive=False, help="ingest is for alert senders.")] = Role.READER,
+    as_json: AsJson = False,
+) -> None:
+    """Add a person, and print their API token."""
+    from bulkhead.cli import people
+
+    people.show_token(_session(context).post("/users", name=name, role=role), as_json)
+
+
+@users.command("token")
+def user_token(context: Context, name: str, as_json: AsJson = False) -> None:
+    """Print another API token for a person."""
+    from bulkhead.cli import people
+
+    people.show_token(_session(context).post("/users/{}/tokens", name), as_json)
+
+
+@users.command("list")
+def list_users(context: Context, as_json: AsJson = False) -> None:
+    """List people, their roles and their tokens' IDs."""
+    from bulkhead.cli import people
+
+    people.listing(_session(context), as_json)
+
+
+@users.command()
+def revoke(
+    context: Context, name: str, token: Annotated[str | None, Option(metavar="ID", help="Only this one.")] = None
+) -> None:
+    """Revoke a person's tokens, at once."""
+    where = ("/users/{}", name) if token is None else ("/users/{}/tokens/{}", name, token)
+    _session(context).request("DELETE", *where)
+    print(f"Revoked {token or name}.")
+
+
+@audit.callback(invoke_without_command=True)
+@audit.command("list")
+def list_audit(
+    context: Context,
+    as_json: AsJson = False,
+    limit: Annotated[int, Option(min=1, max=5000, help="How many of the latest.")] = 50,
+    person: Person = None,
+    thread: Thread = None,
+) -> None:
+    """List the latest entries."""
+    if not context.invoked_subcommand:
+        from bulkhead.cli import audit
+
+        audit.listing(_session(context), as_json, limit=limit, person=person, thread=thread)
+
+
+@audit.command()
+def export(
+    context: Context,
+    after: Annotated[int, Option(metavar="SEQ", min=0, help="Only later entries.")] = 0,
+    person: Person = None,
+    thread: Thread = None,
+) -> None:
+    """Print the log as JSON Lines."""
+    from bulkhead.cli import audit
+
+    audit.export(_session(context), after, person=person, thread=thread)
+
+
+@audit.command("verify")
+def verify_audit(
+    context: Context,
+    head: Annotated[str | None, Option(help="A head that an earlier check printed.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find any entry that was altered, removed or moved."""
+    from bulkhead.cli import audit
+
+    raise typer.Exit(audit.verify(_session(context), head, as_json))

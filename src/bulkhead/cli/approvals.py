@@ -1,11 +1,13 @@
 """`bulkhead approvals`."""
 
 import time
+from pathlib import Path
 
-from bulkhead.cli import ask
-from bulkhead.cli.prompt import Approver, panel
+from bulkhead.cli import ask, own_credential
+from bulkhead.cli.prompt import ON_BEHALF, Approver, find_keyboard, how_to_approve, panel
 from bulkhead.cli.session import Session
-from bulkhead.cli.terminal import local_time, out, print_json, print_table, say
+from bulkhead.cli.terminal import err, local_time, out, print_json, print_table, say
+from bulkhead.wire.errors import BulkheadError
 
 _OUTCOME_SECONDS = 5
 
@@ -17,8 +19,8 @@ def listing(session: Session, as_json: bool) -> None:
     elif not pending:
         print("Nothing is waiting for approval.")
     else:
-        rows = [(a["id"], a["person"], local_time(a["expires"]), f"{a['method']} {a['url'][:300]}") for a in pending]
-        print_table(("ID", "ASKED BY", "EXPIRES", "REQUEST"), rows)
+        rows = [(a["id"], a["person"], local_time(a["expires"]), a["kind"], a["summary"]) for a in pending]
+        print_table(("ID", "ASKED BY", "EXPIRES", "KIND", "REQUEST"), rows)
 
 
 def show(session: Session, id: str, as_json: bool) -> None:
@@ -29,18 +31,34 @@ def show(session: Session, id: str, as_json: bool) -> None:
         out.print(panel(approval))
 
 
-def approve(session: Session, id: str) -> None:
-    approval = session.get("/approvals/{}", id)
+def approve(
+    session: Session, id: str, file: Path | None, kubeconfig: Path | None, context: str | None, sign_in: bool
+) -> None:
+    approval, own = session.get("/approvals/{}", id), None
+    if sum(map(bool, (file, kubeconfig or context, sign_in))) > 1:
+        raise BulkheadError("Give one of --credential-file, --kubeconfig and --sign-in.")
+    if file:
+        own = own_credential.from_file(file)
+    elif kubeconfig or context:
+        own = own_credential.from_kubeconfig(kubeconfig or Path("~/.kube/config"), context, approval)
+    elif sign_in:
+        own = own_credential.by_sign_in(session, approval)
+    elif (approval["kind"], approval["state"]) == (ON_BEHALF, "pending") and (keyboard := find_keyboard()) is not None:
+        err.print(panel(approval))
+        own = own_credential.by_prompt(session, approval, keyboard)
     # A thread that this yes wakes would stop with the temporary cell, so it is followed to its end.
     thread = session.get("/threads/{}", approval["thread"]) if approval["thread"] and session.started else None
-    approval = session.post("/approvals/{}/approve", id, digest=approval["digest"])
-    say(f"Approved {id}: {approval['method']} {approval['url']}", console=out)
+    approval = session.post("/approvals/{}/approve", id, digest=approval["digest"], credential=own)
+    say(f"Approved {id}: {approval['summary']}", console=out)
     if approval["held"]:
         deadline = time.monotonic() + _OUTCOME_SECONDS
         while approval["state"] in ("approved", "sending") and time.monotonic() < deadline:
             time.sleep(0.02)
             approval = session.get("/approvals/{}", id)
         say(approval["outcome"] or f"No reply yet. `bulkhead approvals show {id}` will have the outcome.", console=out)
+        for other in session.get("/approvals") if approval["status"] == 403 else ():
+            if (other["kind"], other["digest"]) == (ON_BEHALF, approval["digest"]):
+                say(f"The agent may not do this. To send it as yourself: {how_to_approve(session, other)}", console=out)
     elif thread:
         ask.conclude(thread["id"], ask.follow(session, thread["id"], thread["events"], Approver(session)))
     elif approval["thread"]:

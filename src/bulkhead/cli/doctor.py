@@ -1,5 +1,6 @@
 """`bulkhead doctor`: checks by doing. It uses a real cell, and sends each service one harmless GET."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -10,7 +11,7 @@ from bulkhead.config.load import file_in, load
 from bulkhead.supervisor import machine
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import one_line
-from bulkhead.wire.words import MODEL
+from bulkhead.wire.words import MODEL, Json
 
 Level = Literal["ok", "warn", "FAIL"]
 Check = tuple[Level, str, str]
@@ -51,20 +52,26 @@ def _checks(directory: Path) -> Iterator[Check]:
                 result = session.post("/calls", command=command, timeout=30)
                 if result["exit_code"]:
                     advice = "Install it, or add its folder to sandbox.paths."
-                    yield "FAIL", name, f"It does not run in the sandbox: {one_line(result['stderr'])} {advice}"
-            for name, answer in report["probes"].items():
-                yield _judge("model" if name == MODEL else f"connector {name}", answer)
+                    if name == "python":
+                        advice = (
+                            f"Root's calls run as another user, who must be able to read it: chmod -R o+rX {sys.prefix}"
+                        )
+                    said = one_line(result["stderr"].strip().rpartition("\n")[2])
+                    yield "FAIL", name, f"It does not run in the sandbox ({said}). {advice}"
+            for name, found in report["probes"].items():
+                yield _judge("model" if name == MODEL else f"connector {name}", found)
             if not config.model:
                 yield "ok", "model", "none, so findings from the skills are the answer"
     except BulkheadError as error:
         yield "FAIL", stage, str(error)
 
 
-def _judge(name: str, answer: int | str) -> Check:
-    if isinstance(answer, str):
-        return "FAIL", name, answer
-    if answer == 401:
+def _judge(name: str, found: Json) -> Check:
+    if "problem" in found:
+        return "FAIL", name, found["problem"]
+    if (status := found["status"]) == 401:
         return "FAIL", name, "It answered 401: its credential is missing, wrong or expired."
-    if answer == 403 or answer >= 500:
-        return "warn", name, f"It is reachable, and answered {answer}."
-    return "ok", name, f"reachable (it answered {answer})"
+    if "warning" in found:
+        return "warn", name, found["warning"]
+    token = f", with a {found['kind']} token that is good until {found['expires']}" if found.get("expires") else ""
+    return "warn" if status == 403 or status >= 500 else "ok", name, f"reachable (it answered {status}){token}"

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from websockets.exceptions import WebSocketException
+from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, unix_connect
 
 from bulkhead.cli import steps
@@ -17,11 +17,12 @@ from bulkhead.cli.ask import INTERRUPTED, warn_if_stale
 from bulkhead.cli.prompt import Approver
 from bulkhead.cli.session import Session
 from bulkhead.cli.terminal import say
+from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.frames import CHUNK, FAILED, Channel, pack
-from bulkhead.wire.text import visible
+from bulkhead.wire.text import visible, well_formed
 
 
-def run(session: Session, command: list[str], mode: str | None, timeout: float | None) -> int:
+def run(session: Session, command: list[str], mode: str | None, timeout: float | None, escalate: bool) -> int:
     warn_if_stale(session)
     # A terminal is kept for approvals. The command gets only input that is piped.
     request = {
@@ -30,16 +31,18 @@ def run(session: Session, command: list[str], mode: str | None, timeout: float |
         "timeout": timeout,
         "stdin": sys.stdin is not None and not os.isatty(0),
     }
+    if any(well_formed(word) != word for word in command):
+        raise BulkheadError("The command must be UTF-8 text. Pass other bytes on standard input.")
     try:
         with unix_connect(
             session.home.socket("api"),
             "ws://cell/api/v1/calls/stream",
-            additional_headers={"Authorization": f"Bearer {session.hello['token']}"},
+            additional_headers={"Authorization": session.authorization},
             compression=None,
             ping_interval=None,
             close_timeout=1,
         ) as call:
-            call.send(pack(Channel.START, request))
+            call.send(pack(Channel.START, request | {"escalate": escalate}))
             try:
                 return _attend(call, Approver(session))
             except KeyboardInterrupt:
@@ -49,6 +52,8 @@ def run(session: Session, command: list[str], mode: str | None, timeout: float |
                 return INTERRUPTED
             except BrokenPipeError:
                 return 128 + signal.SIGPIPE
+    except InvalidStatus as refusal:
+        raise BulkheadError(json.loads(refusal.response.body or "{}").get("detail", str(refusal))) from None
     except (OSError, WebSocketException):
         say("bulkhead: The cell stopped during the call, which was not run again.")
         return FAILED

@@ -7,24 +7,34 @@ import select
 import sys
 import termios
 from contextlib import suppress
-from typing import NoReturn
 from urllib.parse import parse_qsl, urlsplit
 
 from rich.console import Group
 from rich.panel import Panel
 from rich.table import Table
 
+from bulkhead.cli import own_credential
 from bulkhead.cli.session import Session
 from bulkhead.cli.terminal import err, local_time, say, text
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.text import one_line
+from bulkhead.wire.text import one_line, strict_json
 from bulkhead.wire.words import Json
 
 _PROMPT_LINES = 60
+ON_BEHALF = "on-behalf-of"
 
 
 def panel(approval: Json, most_lines: int | None = None) -> Panel:
-    request = [text((f"{approval['method']} {approval['url']}", "bold"))]
+    request = [text((approval["summary"], "bold"))]
+    for change in (changes := approval["changes"] or [])[:most_lines]:
+        old, new = (one_line(json.dumps(change[key], ensure_ascii=False), 300) for key in ("old", "new"))
+        values: tuple[str | tuple[str, str], ...]
+        values = (" removed, was ", (old, "red")) if change["new"] is None else (" ", (new, "green"))
+        values = values if None in (change["old"], change["new"]) else (" ", (old, "red"), " → ", (new, "green"))
+        request.append(text(f"  {one_line(change['field'])}:", *values))
+    if most_lines and len(changes) > most_lines:
+        request.append(text((f"  … and {len(changes) - most_lines} more changes", "bold yellow")))
+    request += (text(""), text((f"{approval['method']} {approval['url']}", "cyan")))
     if "%" in (query := urlsplit(approval["url"]).query) or "+" in query:
         pairs = parse_qsl(query, keep_blank_values=True)
         request += (text((f"  {name} = {json.dumps(value, ensure_ascii=False)}", "cyan")) for name, value in pairs)
@@ -44,6 +54,7 @@ def panel(approval: Json, most_lines: int | None = None) -> Panel:
     thread = f", in thread {approval['thread']}" if approval["thread"] else ""
     rows = {
         "Connector": approval["connector"],
+        "Sent as": "the approver, with their own credential, once" if approval["kind"] == ON_BEHALF else "the agent",
         "Asked by": approval["person"] + thread,
         "Command": one_line(approval["command"], 400),
         "Held as": approval["reason"],
@@ -62,27 +73,20 @@ def panel(approval: Json, most_lines: int | None = None) -> Panel:
 def _body(approval: Json) -> str:
     if approval["body_base64"] is None:
         return f"(a body of {approval['body_bytes']:,} bytes, erased when the approval ended)"
+    if approval["body_decoded"]:
+        return f"(protobuf, decoded)\n{approval['body_decoded']}"
     body = base64.b64decode(approval["body_base64"])
     shown = body.decode(errors="backslashreplace")
     if len(body) < approval["body_bytes"]:
         return f"(ONLY THE FIRST {len(body):,} OF {approval['body_bytes']:,} BYTES CAN BE SHOWN)\n{shown}"
-    # JSON is laid out only where that hides nothing, as a repeated key or a rounded number would.
     with suppress(ValueError, RecursionError):
-        parsed = json.loads(shown, object_pairs_hook=_without_repeats, parse_float=_exact)
-        return json.dumps(parsed, indent=2, ensure_ascii=False)
+        return json.dumps(strict_json(shown), indent=2, ensure_ascii=False)
     return shown
 
 
-def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
-    return dict(pairs) if len(dict(pairs)) == len(pairs) else _inexact()
-
-
-def _exact(number: str) -> float:
-    return float(number) if repr(float(number)) == number else _inexact()
-
-
-def _inexact() -> NoReturn:
-    raise ValueError
+def how_to_approve(session: Session, approval: Json) -> str:
+    own = " --credential-file FILE" if approval["kind"] == ON_BEHALF else ""
+    return f"{session.command} approvals approve {approval['id']}{own}"
 
 
 class Approver:
@@ -90,7 +94,7 @@ class Approver:
 
     def __init__(self, session: Session, keyboard: int | None = None) -> None:
         self._session = session
-        self._keyboard = _keyboard() if keyboard is None else keyboard
+        self._keyboard = find_keyboard() if keyboard is None else keyboard
         self._seen: set[str] = set()
 
     def attend(self, id: str) -> None:
@@ -100,19 +104,27 @@ class Approver:
         self._seen.add(id)
         err.print(panel(approval, _PROMPT_LINES))
         if self._keyboard is None:
-            say(f"Waiting for a decision: {self._session.command} approvals approve {id}   (or deny)")
+            say(f"Waiting for a decision: {how_to_approve(self._session, approval)}   (or deny)")
             return
-        if (answer := self.answer(id)) is None:
-            return
+        while (answer := self.answer(id)) is not None and not self._decide(approval, answer):
+            pass
+
+    def _decide(self, approval: Json, answer: str) -> bool:
+        """False if it is worth asking again, as after a credential that could not be used."""
+        assert self._keyboard is not None
+        id, personal = approval["id"], approval["kind"] == ON_BEHALF and os.isatty(self._keyboard)
         word, _, reason = answer.strip().partition(" ")
         try:
             if answer.strip().lower() in ("y", "yes"):
-                self._session.post("/approvals/{}/approve", id, digest=approval["digest"])
+                own = own_credential.by_prompt(self._session, approval, self._keyboard) if personal else None
+                self._session.post("/approvals/{}/approve", id, digest=approval["digest"], credential=own)
             else:
                 reason = reason if word.lower().rstrip(",:.") in ("n", "no") else answer
                 self._session.post("/approvals/{}/deny", id, reason=reason.strip()[:1000] or None)
         except BulkheadError as error:
             say((str(error), "yellow"))
+            return not personal or error.code != "invalid"
+        return True
 
     def answer(self, id: str) -> str | None:
         """What the person typed, or None if the approval was settled elsewhere meanwhile."""
@@ -130,7 +142,7 @@ class Approver:
         return typed.partition("\n")[0]
 
 
-def _keyboard() -> int | None:
+def find_keyboard() -> int | None:
     if not sys.stderr.isatty():
         return None
     with suppress(OSError):

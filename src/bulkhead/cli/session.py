@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import socket
 import subprocess
@@ -15,10 +16,11 @@ from urllib.parse import quote
 import httpx2
 
 from bulkhead.supervisor.home import Home
-from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.errors import BulkheadError, Code
 from bulkhead.wire.words import MIB, Json
 
 _PATIENCE_SECONDS = 30
+_CODES: dict[int, Code] = {403: "forbidden", 409: "conflict"}
 _MAX_LOG = 8 * MIB
 
 
@@ -33,9 +35,13 @@ class Session:
         # Whether this command started the cell.
         self.started = False
         self._start = start
+        if not re.fullmatch(r"\s*[!-~]*\s*", os.environ.get("BULKHEAD_TOKEN", "")):
+            raise BulkheadError("BULKHEAD_TOKEN must hold an API token alone.")
         self._socket: socket.socket | None = None
         transport = httpx2.HTTPTransport(uds=self.home.socket("api"), verify=False)
-        self._http = httpx2.Client(transport=transport, base_url="http://cell/api/v1", timeout=120, trust_env=False)
+        self._http = httpx2.Client(
+            transport=transport, base_url="http://cell/api/v1", timeout=httpx2.Timeout(120, read=None), trust_env=False
+        )
 
     def __enter__(self) -> Self:
         self.attach()
@@ -71,7 +77,9 @@ class Session:
                     raise
                 time.sleep(0.05)
             else:
-                self._http.headers["Authorization"] = f"Bearer {self.hello['token']}"
+                # On a shared host, people act under their own names.
+                self.authorization = f"Bearer {os.environ.get('BULKHEAD_TOKEN', '').strip() or self.hello['token']}"
+                self._http.headers["Authorization"] = self.authorization
                 return
 
     def _connect(self) -> tuple[socket.socket, bool]:
@@ -164,4 +172,4 @@ def _check(response: httpx2.Response) -> None:
             detail = response.json()["detail"]
         except (ValueError, KeyError):
             detail = f"The cell answered {response.status_code} {response.reason_phrase}."
-        raise BulkheadError(detail, "conflict" if response.status_code == 409 else "invalid")
+        raise BulkheadError(detail, _CODES.get(response.status_code, "invalid"))

@@ -6,8 +6,10 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from bulkhead.config.base import AnyCase, LocalPath, Service, Source, Table, Url, mistake, nearest
+from bulkhead.config.access import Oidc, Tls
+from bulkhead.config.base import AnyCase, LocalPath, Source, Table, Url, mistake, nearest
 from bulkhead.config.connectors import Connector, HttpConnector, Rule, variable
+from bulkhead.config.credentials import SafeUrl, Service
 from bulkhead.wire.addresses import Reach, literal_reach
 from bulkhead.wire.words import Mode
 
@@ -62,6 +64,7 @@ class Limits(Table):
 
 class Approvals(Table):
     expire_seconds: float = Field(3600, gt=0, le=7 * 86_400)
+    allow_own: bool = True
 
 
 class Telemetry(Table):
@@ -75,6 +78,9 @@ class Agent(Table):
     listen: str = "127.0.0.1:8700"
     instructions: str = Field("", max_length=20_000)
     key: Source | None = None
+    public_url: SafeUrl | None = None
+    tls: Tls = Field(default_factory=Tls)
+    oidc: Oidc | None = None
     model: Model | None = None
     sandbox: Sandbox = Field(default_factory=Sandbox)
     limits: Limits = Field(default_factory=Limits)
@@ -91,13 +97,21 @@ class Agent(Table):
         return url.hostname, url.port
 
     @model_validator(mode="after")
-    def _listens_on_loopback(self) -> Self:
+    def _listens_safely(self) -> Self:
         try:
             host, _ = self.address
         except ValueError:
             raise mistake("listen", 'must be HOST:PORT, such as "127.0.0.1:8700"') from None
         if literal_reach(host) is not Reach.LOOPBACK:
-            raise mistake("listen", "must be a loopback address, since API tokens would cross the network in the clear")
+            if not (self.tls.certificate or self.tls.ends_in_front):
+                advice = (
+                    "Give [tls] a certificate and a key, or ends_in_front = true if a proxy in front of it ends TLS"
+                )
+                raise mistake(
+                    "listen", f"is not loopback, so API tokens would cross the network in the clear. {advice}"
+                )
+            if self.oidc and not self.public_url:
+                raise mistake("public_url", "is required with [oidc], as the address that browsers come back to")
         return self
 
     @model_validator(mode="after")
@@ -116,4 +130,8 @@ class Agent(Table):
             if rule.connector not in self.connectors and (rule.connector != "*" or rule.action == "allow"):
                 advice = f"must name a connector. {nearest(rule.connector, list(self.connectors))}"
                 raise mistake(f"rules[{number}].connector", advice)
+            if rule.names_resources and rule.connector not in clusters:
+                raise mistake(
+                    f"rules[{number}].connector", "must be a kubernetes one to name a verb, resource or namespace"
+                )
         return self

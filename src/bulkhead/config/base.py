@@ -3,7 +3,7 @@
 import difflib
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
@@ -11,6 +11,8 @@ from pydantic_core import PydanticCustomError
 
 from bulkhead.wire import paths
 from bulkhead.wire.addresses import Reach, literal_reach
+
+_HOST = r"([\w-]{1,63}\.){0,40}[\w-]{1,63}\.?|[0-9a-f:.]*:[0-9a-f:.]*"
 
 
 def mistake(key: str, advice: str) -> PydanticCustomError:
@@ -47,7 +49,7 @@ def _anchor(path: Path, info: ValidationInfo) -> Path:
 
 def checked_url(text: str) -> str:
     url = urlsplit(text.strip())
-    if url.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:-]{1,253}", url.hostname or ""):
+    if url.scheme not in ("http", "https") or not re.fullmatch(_HOST, url.hostname or ""):
         raise ValueError("must be a URL such as https://api.example.com")
     if "@" in url.netloc or url.query or url.fragment:
         raise ValueError("must have no user, password, query or fragment. A secret belongs in `credential`")
@@ -67,6 +69,9 @@ Url = Annotated[str, AfterValidator(checked_url)]
 class Source(Table):
     """Where a secret is. The secret itself never stands in `agent.toml`."""
 
+    # Whether there may be no secret at all.
+    optional: ClassVar[bool] = False
+
     file: LocalPath | None = None
     env: str | None = None
 
@@ -79,41 +84,8 @@ class Source(Table):
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:
-        if (self.file is None) == (self.env is None):
+        if (self.file and self.env) or not (self.file or self.env or self.optional):
             raise ValueError("needs either `file` or `env`, and not both")
         if self.env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.env):
             raise mistake("env", "must be the name of an environment variable, without a $ and not its value")
         return self
-
-
-class Credential(Source):
-    kind: Annotated[Literal["bearer", "basic", "header"], AnyCase] | None = None
-    username: str | None = None
-    header: str | None = None
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        for kind, key in (("basic", "username"), ("header", "header")):
-            if self.kind == kind and getattr(self, key) is None:
-                raise mistake(key, f'is required with kind = "{kind}"')
-            if self.kind not in (None, kind) and getattr(self, key) is not None:
-                raise mistake(key, f'goes only with kind = "{kind}"')
-        if self.username is not None and self.header is not None:
-            raise ValueError("takes `username` (Basic) or `header`, and not both")
-        if self.header is not None and not re.fullmatch(r"[A-Za-z0-9_-]+", self.header):
-            raise mistake("header", "must be a header's name alone, such as X-Api-Key")
-        return self
-
-
-class Service(Table):
-    """What the model and the connectors with a URL have in common."""
-
-    credential: Credential | None = None
-    ca_file: LocalPath | None = None
-    private: bool = False
-    plain_http: bool = False
-
-    def check_transport(self, key: str, address: str | None) -> None:
-        url = urlsplit(address or "")
-        if url.scheme == "http" and not self.plain_http and literal_reach(url.hostname or "") is not Reach.LOOPBACK:
-            raise mistake(key, "is plain HTTP to another machine. Use https://, or accept that with plain_http = true")

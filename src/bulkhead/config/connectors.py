@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from bulkhead.config.base import AnyCase, LocalPath, OneOrMore, Service, Table, Url, lower, mistake, nearest
+from bulkhead.config.base import AnyCase, LocalPath, OneOrMore, Table, Url, lower, mistake, nearest
+from bulkhead.config.credentials import OAuth, Service
 from bulkhead.wire import paths
 
 
@@ -32,7 +33,9 @@ Operations = Annotated[tuple[Annotated[str, AfterValidator(_operation)], ...], O
 class HttpConnector(Service):
     kind: Literal["http", "prometheus"]
     description: str = Field("", max_length=500)
+    requests_per_second: float | None = Field(None, gt=0)
     url: Url | None = None
+    sign_in: OAuth | None = None
     via: str | None = None
     service: str | None = None
     read: Operations = ()
@@ -50,7 +53,7 @@ class HttpConnector(Service):
             return self
         if not re.fullmatch(r"[a-z0-9-]+/(https:)?[a-z0-9-]+:[a-z0-9-]+", self.service or ""):
             raise mistake("service", 'must be NAMESPACE/NAME:PORT, such as "monitoring/prometheus:9090"')
-        for key in ("url", "credential", "ca_file"):
+        for key in ("url", "credential", "ca_file", "sign_in"):
             if getattr(self, key) is not None:
                 raise mistake(key, "does not go with `via`, which uses the cluster's address and credential")
         return self
@@ -59,8 +62,10 @@ class HttpConnector(Service):
 class KubernetesConnector(Table):
     kind: Literal["kubernetes"]
     description: str = Field("", max_length=500)
+    requests_per_second: float = Field(50, gt=0)
     kubeconfig: LocalPath
     context: str | None = None
+    sign_in: OAuth | None = None
     plain_http: bool = False
     exec_paths: tuple[LocalPath, ...] = ()
     exec_cache_paths: tuple[LocalPath, ...] = ()
@@ -81,12 +86,40 @@ def _known_kind(data: Any) -> Any:
 Connector = Annotated[HttpConnector | KubernetesConnector, Field(discriminator="kind"), BeforeValidator(_known_kind)]
 
 
+Verb = Literal["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"]
+
+
+def _resource(text: str) -> str:
+    # A deny rule for `pod` or `deploy` would match nothing, and say nothing.
+    if not re.fullmatch(r"[a-z0-9-]+(s|\.[a-z0-9.-]+)(/[a-z0-9-]+)?", text := text.lower()):
+        raise ValueError('must be a plural as in RBAC, such as "pods", "deployments.apps" or "deployments/scale"')
+    return text
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9-]+", text := text.lower()):
+        raise ValueError("must be a namespace's name. For all of them, leave the key out")
+    return text
+
+
 class Rule(Table):
     action: Annotated[Literal["deny", "ask", "allow"], AnyCase]
     connector: str
     method: Annotated[tuple[Annotated[str, AfterValidator(_method)], ...], OneOrMore, Field(min_length=1)] = ("*",)
     path: Annotated[str, AfterValidator(_pattern)] = "/**"
     secret: bool = False
+    # For a kubernetes connector.
+    verb: Annotated[tuple[Annotated[Verb, AnyCase], ...], OneOrMore, Field(min_length=1)] | None = None
+    resource: (
+        Annotated[tuple[Annotated[str, AfterValidator(_resource)], ...], OneOrMore, Field(min_length=1)] | None
+    ) = None
+    namespace: (
+        Annotated[tuple[Annotated[str, AfterValidator(_namespace)], ...], OneOrMore, Field(min_length=1)] | None
+    ) = None
+
+    @property
+    def names_resources(self) -> bool:
+        return bool(self.verb or self.resource or self.namespace)
 
     @model_validator(mode="after")
     def _secret_needs_allow(self) -> Self:

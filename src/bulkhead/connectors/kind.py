@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+from bulkhead.config.connectors import Rule
 from bulkhead.wire.paths import Pattern, Reading
 from bulkhead.wire.words import Json
 
@@ -76,6 +77,34 @@ class Setup:
     files: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Proposal:
+    """A request that waits for approval."""
+
+    operation: Operation
+    content_type: str
+    body: bytes
+    # The object at its path as it is now, if the kind compares and the agent may read it.
+    live: bytes | None
+
+
+@dataclass(frozen=True)
+class Description:
+    summary: str
+    # A binary body, as text.
+    decoded: str | None = None
+    # Each field that would change, with its value now and afterwards.
+    changes: list[tuple[str, Any, Any]] | None = None
+
+
+def unless_throttled(headers: dict[str, str], body: bytes) -> bool:
+    return (
+        "retry-after" not in headers
+        and headers.get("x-ratelimit-remaining") != "0"
+        and b"rate limit" not in body.lower()
+    )
+
+
 def no_upgrades(operation: Operation) -> str | None:
     return "this connector takes no WebSocket or other upgraded connection" if operation.upgrade else None
 
@@ -93,3 +122,10 @@ class Kind:
     objection: Callable[[Operation], str | None] = no_upgrades
     setup: Callable[[list[Place]], Setup] = lambda places: Setup()
     programs: tuple[str, ...] = ()
+    # Whether a 403 means that the caller's identity lacks permission, so that another's might have it.
+    lacks_permission: Callable[[dict[str, str], bytes], bool] = unless_throttled
+    # Whether a request fits the keys of a rule that only this kind knows.
+    fits: Callable[[Rule, Operation], bool] = lambda rule, operation: False
+    # Whether a request changes the object that a GET of its path shows.
+    compares: Callable[[Operation], bool] = lambda operation: False
+    describe: Callable[[Proposal], Description | None] = lambda proposal: None

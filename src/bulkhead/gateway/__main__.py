@@ -1,11 +1,14 @@
 import os
 import socket
+import ssl
 
 import uvicorn
+from fastapi import FastAPI
 
 from bulkhead.gateway.access import Cell
 from bulkhead.gateway.app import build
 from bulkhead.wire import boot, rpc, seccomp, sockets
+from bulkhead.wire.certificates import load_certificate
 from bulkhead.wire.tasks import Tasks
 from bulkhead.wire.words import MIB, Json
 
@@ -13,10 +16,22 @@ tasks = Tasks()
 
 
 async def start(settings: Json) -> rpc.Methods:
-    cell = Cell(*[await rpc.connect(name, sockets.path("gateway", name)) for name in ("runtime", "proxy", "identity")])
+    config, pem = settings["config"], settings["tls"]
+    runtime, proxy, identity = [
+        await rpc.connect(name, sockets.path("gateway", name)) for name in ("runtime", "proxy", "identity")
+    ]
+    url = config["public_url"] or f"{'https' if pem else 'http'}://{config['listen']}"
+    app = build(Cell(runtime, proxy, identity, url), config)
+    for listener in (socket.socket(fileno=fd) for fd in settings["listeners"]):
+        server = _server(app, pem if listener.family != socket.AF_UNIX else None)
+        tasks.start(server.serve([listener])).add_done_callback(lambda _: os._exit(1))
+    return {}
+
+
+def _server(app: FastAPI, pem: str | None) -> uvicorn.Server:
     config = uvicorn.Config(
-        build(cell, settings["config"]),
-        http="h11",
+        app,
+        http="h11",  # It bounds the size of headers, which httptools does not.
         ws="websockets-sansio",
         ws_max_size=MIB,
         ws_per_message_deflate=False,
@@ -29,9 +44,11 @@ async def start(settings: Json) -> rpc.Methods:
         server_header=False,
         timeout_keep_alive=60,
     )
-    listeners = [socket.socket(fileno=fd) for fd in settings["listeners"]]
-    tasks.start(uvicorn.Server(config).serve(listeners)).add_done_callback(lambda _: os._exit(1))
-    return {}
+    config.load()
+    if pem:
+        config.ssl = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        load_certificate(config.ssl, pem.encode())
+    return uvicorn.Server(config)
 
 
 seccomp.forbid_running_programs()

@@ -1,5 +1,7 @@
 """Who is calling. Every request is authenticated before its body is read, and every route names a role."""
 
+import base64
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -10,9 +12,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bulkhead.wire import rpc
 from bulkhead.wire.errors import BulkheadError, Code
-from bulkhead.wire.words import Role, covers
+from bulkhead.wire.words import Role, check_role
 
-OPEN = {"/healthz", "/api/v1/healthz"}
+PREFIX = "/api/v1"
+OPEN = {"/healthz", f"{PREFIX}/healthz", f"{PREFIX}/sign-in", f"{PREFIX}/sign-in/callback"}
 
 _STATUS: dict[Code, int] = {
     "invalid": 422,
@@ -30,6 +33,8 @@ class Cell:
     runtime: rpc.Peer
     proxy: rpc.Peer
     identity: rpc.Peer
+    # Where browsers reach the gateway.
+    url: str
 
 
 @dataclass(frozen=True)
@@ -60,22 +65,31 @@ class Authenticate:
 
     async def _caller(self, authorization: str) -> Caller:
         scheme, _, token = authorization.partition(" ")
-        if scheme.lower() != "bearer":
+        if basic := scheme.lower() == "basic":
+            with suppress(ValueError):
+                token = base64.b64decode(token).decode().rpartition(":")[2]
+        elif scheme.lower() != "bearer":
             raise BulkheadError("Send Authorization: Bearer TOKEN. `bulkhead token` prints one.", "unauthenticated")
-        person = await self._cell.identity.call("authorize", token=token.strip(), role="reader")
+        person = await self._cell.identity.call("authorize", token=token.strip(), role=None)
+        # A browser repeats Basic credentials by itself, also for a request that another site has forged.
+        if basic and person["role"] != "ingest":
+            raise BulkheadError(
+                "Only an ingest token may be sent as Basic. Send this one as Bearer.", "unauthenticated"
+            )
         return Caller(person["name"], person["role"], self._cell, token.strip())
 
 
-def _needs(role: Role) -> Any:
+def _needs(role: Role | None) -> Any:
     async def caller(connection: HTTPConnection) -> Caller:
         found: Caller = connection.scope["caller"]
-        if not covers(found.role, role):
-            raise BulkheadError(f"This needs the role {role}, and {found.name} has {found.role}.", "forbidden")
+        if role:
+            check_role(found.name, found.role, role)
         return found
 
     return Depends(caller)
 
 
+Anyone = Annotated[Caller, _needs(None)]
 Reader = Annotated[Caller, _needs("reader")]
 User = Annotated[Caller, _needs("user")]
 Admin = Annotated[Caller, _needs("admin")]

@@ -8,13 +8,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from bulkhead.gateway import approvals, calls, threads
-from bulkhead.gateway.access import OPEN, Admin, Authenticate, Cell, Reader, response_to
+from bulkhead.gateway import approvals, audit, calls, people, threads
+from bulkhead.gateway.access import OPEN, PREFIX, Admin, Authenticate, Cell, Reader, response_to
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import well_formed
 from bulkhead.wire.words import MAX_ATTACHMENT, Json, Mode
 
-PREFIX = "/api/v1"
 MAX_BODY = 2 * MAX_ATTACHMENT
 
 
@@ -44,6 +43,7 @@ def build(cell: Cell, config: Json) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
         exception_handlers={BulkheadError: _known, RequestValidationError: _malformed},
     )
+    app.state.cell = cell
     app.add_middleware(Authenticate, cell=cell)
     router = APIRouter(tags=["cell"])
 
@@ -80,7 +80,7 @@ def build(cell: Cell, config: Json) -> FastAPI:
     async def resume(caller: Admin) -> Any:
         return await cell.proxy.call("pause", token=caller.token, on=False)
 
-    for each in (calls.router, threads.router, approvals.router, router):
+    for each in (calls.router, threads.router, approvals.router, people.router, audit.router, router):
         app.include_router(each, prefix=PREFIX)
     _describe_authentication(app)
     return app

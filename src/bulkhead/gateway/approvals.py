@@ -1,12 +1,13 @@
 """Routes for approvals. What they show comes from the proxy's ledger, and a decision goes straight back to it."""
 
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from bulkhead.gateway.access import Admin, Reader
+from bulkhead.gateway.people import DeviceCode
 from bulkhead.gateway.threads import Text
 from bulkhead.wire.errors import BulkheadError
 
@@ -19,6 +20,7 @@ class Approval(BaseModel):
     id: str
     kind: Literal["write", "on-behalf-of"]
     state: State
+    summary: str = Field(description="The request in a sentence, made by the proxy from the request itself.")
     connector: str
     method: str
     url: str
@@ -37,14 +39,39 @@ class Approval(BaseModel):
     status: int | None = Field(description="The service's HTTP status.")
 
 
+class Change(BaseModel):
+    field: str
+    old: Any
+    new: Any
+
+
 class ApprovalWithBody(Approval):
+    changes: list[Change] | None = Field(None, description="How the live object would change, where that is known.")
+    body_decoded: str | None = Field(None, description="A protobuf body, as JSON text.")
     body_base64: str | None = Field(description="Up to 1 MiB of the body. It is erased when the approval ends.")
+
+
+class OwnCredential(BaseModel):
+    """For on-behalf-of. It is used for that one request, and never stored."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    secret: str | None = Field(None, pattern=r"^[ -~]+$", max_length=65_536, description="A token, or USER:PASSWORD.")
+    certificate: str | None = Field(None, max_length=65_536, description="A client certificate and its key, in PEM.")
+    sign_in: str | None = Field(None, max_length=100, description="The handle from the approval's sign-in route.")
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not (self.secret or self.certificate or self.sign_in):
+            raise ValueError("needs a secret, a certificate or a sign-in")
+        return self
 
 
 class Yes(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     digest: str
+    credential: OwnCredential | None = None
 
 
 class No(BaseModel):
@@ -75,6 +102,12 @@ async def approve(id: str, yes: Yes, caller: Admin) -> Any:
         with suppress(BulkheadError):  # The yes stands, whether or not its thread can be woken.
             await caller.cell.runtime.call("approved", id=decided["thread"])
     return decided
+
+
+@router.post("/{id}/sign-in", response_model=DeviceCode)
+async def sign_in(id: str, caller: Admin) -> Any:
+    """Begin an OAuth sign-in for on-behalf-of. Approving with its handle waits until the code is entered."""
+    return await caller.cell.proxy.call("sign_in", token=caller.token, id=id)
 
 
 @router.post("/{id}/deny", response_model=Approval)

@@ -25,6 +25,7 @@ class Call(BaseModel):
     mode: Mode | None = Field(None, description="It can lower the agent's mode, and never raise it.")
     timeout: float | None = Field(None, description="Seconds, not counting waits for approval.")
     stdin: str = ""
+    escalate: bool = Field(False, description="Offer the first refused read to a person, to send as themselves.")
 
 
 class CallResult(BaseModel):

@@ -1,21 +1,73 @@
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
 from bulkhead.identity.credentials import Credentials
 from bulkhead.identity.grants import Grants
-from bulkhead.identity.people import MIGRATIONS, People
+from bulkhead.identity.logins import Logins
+from bulkhead.identity.people import People
+from bulkhead.identity.schema import MIGRATIONS
 from bulkhead.store.database import Database
 from bulkhead.wire import boot, rpc, sockets
-from bulkhead.wire.words import Json, Mode
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.tasks import Tasks
+from bulkhead.wire.words import OIDC, Json, Mode
+
+if TYPE_CHECKING:
+    from bulkhead.identity.oidc import SignIn
+
+tasks = Tasks()
 
 
 async def start(settings: Json) -> rpc.Methods:
+    for library in ("azure", "msal"):  # They log what token servers say.
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     db = Database(f"{sockets.STATE}/people.db", settings["key"], MIGRATIONS, "identity store")
-    people = People(db, settings["local_token"])
-    credentials = Credentials(settings["secrets"])
+    people, oidc = People(db, settings["local_token"]), settings["secrets"].pop(OIDC, {})
+    credentials = Credentials(settings["secrets"], settings["endpoints"], db)
+    logins = Logins(people, credentials)
     grants = Grants(settings["config"]["mode"], list(settings["config"]["connectors"]))
+    tasks.start(_refresh_ahead(credentials))
 
     def issue(mode: Mode | None, api_token: str = "", person: str | None = None) -> str:
         return grants.issue(people.authorize(api_token, "user")["name"] if person is None else person, mode)
 
-    await rpc.serve(sockets.path("gateway", "identity"), {"authorize": people.authorize})
+    def for_admins(action: Callable[..., Any]) -> Callable[..., Any]:
+        def checked(api_token: str, **params: Any) -> Any:
+            people.authorize(api_token, "admin")
+            return action(**params)
+
+        return checked
+
+    @cache
+    def sign_in() -> "SignIn":
+        if not oidc:
+            raise BulkheadError("This agent has no [oidc] in agent.toml.", "not_found")
+        from bulkhead.identity.oidc import SignIn
+
+        return SignIn(oidc, people)
+
+    def replace_secrets(secrets: Json) -> None:
+        oidc.update(secrets.pop(OIDC, {}))
+        credentials.replace(secrets)
+
+    # Nothing that the gateway can call returns a service's credential.
+    await rpc.serve(
+        sockets.path("gateway", "identity"),
+        {
+            "authorize": people.authorize,
+            **{
+                each.__name__: for_admins(each)
+                for each in (people.add, people.new_token, people.revoke, people.listing)
+            },
+            "begin_login": logins.begin_login,
+            "finish_login": logins.finish_login,
+            "begin_sign_in": lambda **params: sign_in().begin(**params),
+            "finish_sign_in": lambda **params: sign_in().finish(**params),
+        },
+    )
     await rpc.serve(
         sockets.path("proxy", "identity"),
         {
@@ -23,11 +75,19 @@ async def start(settings: Json) -> rpc.Methods:
             "endpoints": lambda: settings["endpoints"],
             "credential": credentials.credential,
             "rejected": credentials.rejected,
+            "begin_personal": logins.begin_personal,
+            "personal": logins.personal,
             "issue": issue,
             "redeem": grants.redeem,
         },
     )
-    return {"replace_secrets": credentials.replace, "new_token": people.new_token, "trouble": credentials.trouble}
+    return {"replace_secrets": replace_secrets, "examine": credentials.examine, "stop": credentials.settled}
+
+
+async def _refresh_ahead(credentials: Credentials) -> None:
+    while True:
+        await asyncio.sleep(1)
+        credentials.tick()
 
 
 boot.run(start)

@@ -1,82 +1,189 @@
-"""Turns each connector's secret into the credential that the proxy puts on the wire."""
+"""Turns each connector's secret into the credential that the proxy puts on the wire.
+
+The libraries behind each kind are imported when it is first used, so that a cell pays only for its own.
+"""
 
 import asyncio
 import base64
 import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qsl, urlsplit
 
 from bulkhead.identity import plugin
+from bulkhead.identity.lease import Lease, MintError, Token
+from bulkhead.store.database import Database
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.words import Json
+from bulkhead.wire.words import MODEL, Json
 
-_MARGIN_SECONDS = 60
+if TYPE_CHECKING:
+    from bulkhead.identity.oauth import Login
+
+_ENTRA = ("managed-identity", "workload-identity", "client-secret", "client-certificate")
+# How long before its expiry a token is replaced. Azure's platforms hand out the same one until five minutes before.
+MARGINS = {
+    **dict.fromkeys(("oauth", "client-credentials", "github-app"), 20 * 60),
+    **dict.fromkeys(_ENTRA, 5 * 60),
+    "blob-sas": 15 * 60,
+    "plugin": 60,
+}
+_REMEMBERED_MASKS = 8
+
+
+def on_the_wire(secret: Json) -> Json:
+    """`headers`, `query` and `certificate` go to the service, and `masks` are what must not come back."""
+    headers, masks = list(secret.get("headers", ())), []
+    if value := secret.get("value"):
+        masks.append(value)
+        if secret.get("username") is not None:
+            masks.append(base64.b64encode(f"{secret['username']}:{value}".encode()).decode())
+            headers.append(("authorization", f"Basic {masks[-1]}"))
+        elif header := secret.get("header"):
+            headers.append((header.lower(), value))
+            masks.append(value.rpartition(" ")[2])  # The value may start with a scheme, such as `Token`.
+        else:
+            headers.append(("authorization", f"Bearer {value}"))
+    masks += (value for name, value in parse_qsl(secret.get("query", "")) if name == "sig")
+    return {"headers": headers, "query": secret.get("query"), "certificate": secret.get("certificate"), "masks": masks}
 
 
 class Keeper:
-    """One connector's secret, as the supervisor read it."""
+    """One connector's secret, as the supervisor read it, and a lease for each audience."""
 
-    def __init__(self, secret: Json) -> None:
-        self.secret = secret
-        self._lock = asyncio.Lock()
-        self._minted: Json = {}
-        self._renew_at = 0.0
+    def __init__(self, name: str, url: str, secret: Json, db: Database, now: Callable[[], float]) -> None:
+        self.name, self.url, self.secret = name, url, secret
+        self.leases: dict[str, Lease] = {}
+        self._db, self._now = db, now
+        self._login: Login | None = None
 
-    async def credential(self) -> Json:
-        """`headers` and `certificate` go on the wire, and `masks` are what must not come back."""
-        secret = self.secret
-        if "problem" in secret:
-            raise BulkheadError(secret["problem"], "unavailable")
-        if "plugin" in secret:
-            secret = secret | await self._from_plugin(secret["plugin"])
-        headers, masks = list(secret.get("headers", ())), []
-        if value := secret.get("value"):
-            masks.append(value)
-            if secret.get("username") is not None:
-                masks.append(base64.b64encode(f"{secret['username']}:{value}".encode()).decode())
-                headers.append(("authorization", f"Basic {masks[-1]}"))
-            elif header := secret.get("header"):
-                headers.append((header.lower(), value))
-                masks.append(value.rpartition(" ")[2])  # The value may start with a scheme, such as `Token`.
-            else:
-                headers.append(("authorization", f"Bearer {value}"))
-        return {"headers": headers, "certificate": secret.get("certificate"), "masks": masks}
+    @property
+    def kind(self) -> str:
+        return "plugin" if "plugin" in self.secret else self.secret.get("kind") or "static"
 
-    def rejected(self) -> None:
-        """The service answered 401, so a plugin's token is no good, whatever its expiry says."""
-        self._renew_at = min(self._renew_at, time.time() + 1)
+    @property
+    def login(self) -> "Login":
+        from bulkhead.identity.oauth import Login
 
-    async def _from_plugin(self, settings: Json) -> Json:
-        async with self._lock:
-            if time.time() >= self._renew_at:
-                status, expiry = await plugin.run(settings)
-                self._minted = {"value": status.get("token")}
-                if status.get("clientKeyData"):
-                    self._minted["certificate"] = f"{status['clientCertificateData']}\n{status['clientKeyData']}"
-                self._renew_at = expiry - min(_MARGIN_SECONDS, (expiry - time.time()) / 2)
-            return self._minted
+        self._login = self._login or Login(self._db, self.name, self.url, self._now)
+        return self._login
+
+    def replace(self, secret: Json) -> None:
+        if secret != self.secret:
+            if "plugin" in self.secret:  # Another plugin, or other arguments, may mean another user.
+                self.leases.clear()
+            self.secret = secret
+            for lease in self.leases.values():
+                lease.renew()
+
+    async def material(self, audience: str | None) -> Json:
+        """For a minted kind, the secret itself is not in it."""
+        if "problem" in self.secret:
+            raise BulkheadError(self.secret["problem"], "unavailable")
+        if self.kind not in MARGINS:
+            return self.secret
+        own = "https://cognitiveservices.azure.com" if self.name == MODEL else "{}://{}".format(*urlsplit(self.url))
+        audience = (self.kind in _ENTRA and (audience or self.secret["audience"])) or own
+        if audience not in self.leases:
+            self.leases[audience] = Lease(partial(self._mint, audience), MARGINS[self.kind], self._now)
+        kept = {key: self.secret[key] for key in ("headers", "certificate") if key in self.secret}
+        return kept | (await self.leases[audience].get()).material
+
+    async def _mint(self, audience: str) -> Token:
+        if self.kind == "plugin":
+            return await plugin.run(self.secret["plugin"])
+        if self.kind == "oauth":
+            return await self.login.token(self.secret)
+        if self.kind == "client-credentials":
+            from bulkhead.identity import oauth
+
+            return await oauth.client_credentials(self.secret, self._now)
+        if self.kind == "github-app":
+            from bulkhead.identity import github
+
+            return await github.installation_token(self.secret, self._now)
+        return await asyncio.to_thread(self._from_azure, audience)
+
+    def _from_azure(self, audience: str) -> Token:
+        from bulkhead.identity import azure
+
+        if self.kind == "blob-sas":
+            return azure.container_sas(self.secret, self.url, self._now())
+        return azure.entra_token(self.secret, audience)
 
 
 class Credentials:
-    def __init__(self, secrets: Json) -> None:
-        self._keepers: dict[str, Keeper] = {}
-        self.replace(secrets)
+    def __init__(self, secrets: Json, endpoints: Json, db: Database, now: Callable[[], float] = time.time) -> None:
+        self.keepers = {name: Keeper(name, endpoints[name]["url"], secret, db, now) for name, secret in secrets.items()}
+        # A service can echo what it got earlier, or by another connector, and that may still be good.
+        self._masks: dict[str, deque[str]] = {}
+        for keeper in self.keepers.values():
+            self._remember(keeper)
 
     def replace(self, secrets: Json) -> None:
         for name, secret in secrets.items():
-            if name not in self._keepers or self._keepers[name].secret != secret:
-                self._keepers[name] = Keeper(secret)
+            self.keepers[name].replace(secret)
+            self._remember(self.keepers[name])
 
-    async def credential(self, name: str) -> Json:
-        return await self._keepers[name].credential()
+    async def credential(self, name: str, audience: str | None = None) -> Json:
+        keeper = self.keepers[name]
+        try:
+            credential = on_the_wire(await keeper.material(audience))
+        except MintError as error:
+            whose = "the model" if name == MODEL else f"`{name}`"
+            raise BulkheadError(
+                f"There is no credential for {whose}. {error} `bulkhead doctor` says more.", error.code
+            ) from None
+        self._remember(keeper, credential["masks"])
+        return credential | {"masks": self.masks(name)}
+
+    def masks(self, name: str) -> list[str]:
+        host = urlsplit(self.keepers[name].url).netloc
+        neighbours = (each.name for each in self.keepers.values() if urlsplit(each.url).netloc == host)
+        return [mask for neighbour in neighbours for mask in self._masks[neighbour]]
+
+    def _remember(self, keeper: Keeper, masks: list[str] | None = None) -> None:
+        known = self._masks.setdefault(keeper.name, deque(maxlen=_REMEMBERED_MASKS))
+        for mask in masks or ([] if keeper.kind in MARGINS else on_the_wire(keeper.secret)["masks"]):
+            if mask not in known:
+                known.append(mask)
 
     def rejected(self, name: str) -> None:
-        self._keepers[name].rejected()
+        for lease in self.keepers[name].leases.values():
+            lease.rejected()
 
-    async def trouble(self, name: str) -> str | None:
-        """For the owner alone."""
+    def tick(self) -> None:
+        for lease in self._leases():
+            lease.tick()
+
+    async def settled(self) -> None:
+        """A refresh that is cut off could lose a rotated refresh token."""
+        for lease in self._leases():
+            await lease.settled()
+
+    def _leases(self) -> list[Lease]:
+        return [lease for keeper in self.keepers.values() for lease in keeper.leases.values()]
+
+    async def examine(self, name: str) -> Json:
+        """For the owner's `doctor` alone. `problem` means that there is no credential, and `warning` not for long."""
+        keeper = self.keepers[name]
+        found: Json = {}
         try:
-            await self.credential(name)
-        except plugin.PluginError as error:
-            return f"{error} It said: {error.detail or 'nothing'}"
+            await keeper.material(None)
         except BulkheadError as error:
-            return str(error)
-        return None
+            found["problem"] = self._in_full(keeper, error)
+        for lease in keeper.leases.values():
+            found["expires"] = lease.expires
+            if lease.failure and lease.expires:
+                found["warning"] = f"Its token is good until {lease.expires}, but a refresh failed. " + self._in_full(
+                    keeper, lease.failure
+                )
+        return {"kind": keeper.kind, **found}
+
+    @staticmethod
+    def _in_full(keeper: Keeper, error: BulkheadError) -> str:
+        said = f"{error} It said: {error.detail}" if isinstance(error, MintError) and error.detail else str(error)
+        for secret in (keeper.secret, keeper.secret.get("delegate") or {}):
+            said = said.replace(secret["value"], "…") if secret.get("value") else said
+        return said

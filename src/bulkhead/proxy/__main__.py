@@ -19,6 +19,7 @@ from bulkhead.proxy.model import ModelRoute
 from bulkhead.proxy.pause import Pause
 from bulkhead.proxy.policy import OwnerRule
 from bulkhead.proxy.probe import probe
+from bulkhead.proxy.rate import Rate
 from bulkhead.proxy.routes import Routes, Upstream
 from bulkhead.proxy.tls import Authority
 from bulkhead.store.database import Database
@@ -48,8 +49,10 @@ async def start(settings: Json) -> rpc.Methods:
 
     env, files = furnish(routes, authority.pem)
     guest = GuestLink(files + settings["skill_files"])
-    rules = [OwnerRule(number, rule) for number, rule in enumerate(config.rules, 1)]
-    gate = Gate(routes, rules, identity, dialer, holding, pause, audit)
+    kinds = {name: route.kind for name, route in routes.by_name.items()}
+    rules = [OwnerRule(number, rule, kinds.get(rule.connector)) for number, rule in enumerate(config.rules, 1)]
+    rates = {name: Rate(name, connector.requests_per_second) for name, connector in config.connectors.items()}
+    gate = Gate(routes, rules, rates, identity, dialer, holding, pause, audit)
     calls = Calls(config.sandbox, env, guest, gate, authority, approvals, asyncio.Semaphore(config.sandbox.calls))
 
     probes = {name: (route.upstream, route.kind.probe) for name, route in routes.by_name.items()}
@@ -61,7 +64,8 @@ async def start(settings: Json) -> rpc.Methods:
         serve = partial(calls.serve, from_runtime=caller == "runtime")
         rpc.keep(await unix_serve(serve, sockets.path(caller, "proxy", "calls"), compression=None, ping_interval=None))
     rpc.keep(await asyncio.start_unix_server(guest.attach, sockets.path("sandbox", "proxy", "link")))
-    await rpc.serve(sockets.path("gateway", "proxy"), Desk(identity, approvals, holding, pause, guest).methods())
+    desk = Desk(identity, approvals, holding, pause, guest, audit, config.approvals.allow_own)
+    await rpc.serve(sockets.path("gateway", "proxy"), desk.methods())
     # The runtime can close approvals and see which are open. Nothing here lets it decide one.
     await rpc.serve(
         sockets.path("runtime", "proxy"),

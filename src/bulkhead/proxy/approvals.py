@@ -23,7 +23,7 @@ TRANSITIONS = {
     "approved": {"sending", "failed", "expired", "cancelled"},
     "sending": {"done", "failed", "unknown"},
 }
-OPEN = ("pending", "approved")
+WRITE, ON_BEHALF = "write", "on-behalf-of"
 MAX_SHOWN_BODY = MIB
 MAX_OPEN = 200
 
@@ -38,8 +38,9 @@ class Approvals:
             self.move(
                 approval["id"], "unknown", outcome="The cell stopped while this was being sent. Check the service."
             )
+        self.void("The cell restarted, and its request is gone.", lambda each: each["kind"] == ON_BEHALF)
 
-    def request(self, scope: str, digest: str, details: Json, body: bytes, kind: str = "write") -> Json:
+    def request(self, scope: str, digest: str, kind: str, details: Json, body: bytes, shown: Json) -> Json:
         """The open approval for this request in this scope, or a denial in the same turn, or else a new approval."""
         self.expire()
         same = "scope = ? AND digest = ? AND kind = ?"
@@ -51,9 +52,23 @@ class Approvals:
             raise BulkheadError(f"{MAX_OPEN} approvals are open already. Decide some first", "conflict")
         id, now = new_id("a"), self._now()
         details = details | {"body_bytes": len(body)}
-        row = (id, kind, scope, digest, now, now + self._life, json.dumps(details), body[:MAX_SHOWN_BODY])
-        with self._audit.commit("approval", approval=id, state="pending", **_audited(details)):
-            self._db.execute("INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)", *row)
+        row = (
+            id,
+            kind,
+            scope,
+            digest,
+            now,
+            now + self._life,
+            json.dumps(details),
+            body[:MAX_SHOWN_BODY],
+            json.dumps(shown),
+        )
+        with self._audit.commit(
+            "approval", approval=id, state="pending", **_audited(details | {"kind": kind, "digest": digest})
+        ):
+            self._db.execute(
+                "INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)", *row
+            )
         return self.get(id)
 
     def move(self, id: str, state: str, *, by: str | None = None, outcome: str | None = None, status: int = 0) -> bool:
@@ -68,8 +83,8 @@ class Approvals:
         with self._audit.commit("approval", **facts, **_audited(approval)):
             self._db.execute(
                 "UPDATE approvals SET state = ?, decided_by = coalesce(decided_by, ?), outcome = ?, status = ?,"
-                " body = CASE WHEN ? THEN body END WHERE id = ?",
-                *(state, by, outcome, status or None, state in TRANSITIONS, id),
+                " body = CASE WHEN ? THEN body END, shown = CASE WHEN ? THEN shown END WHERE id = ?",
+                *(state, by, outcome, status or None, state in TRANSITIONS, state in TRANSITIONS, id),
             )
         if state not in TRANSITIONS:
             self._db.forget_deleted()
@@ -112,8 +127,9 @@ class Approvals:
     def show(self, id: str) -> Json:
         self.expire()
         approval = self.get(id)
-        body = self._db.execute("SELECT body FROM approvals WHERE id = ?", id)[0][0]
-        return approval | {"body_base64": None if body is None else base64.b64encode(body).decode()}
+        body, shown = self._db.execute("SELECT body, shown FROM approvals WHERE id = ?", id)[0]
+        erasable: Json = json.loads(shown or "{}")
+        return approval | erasable | {"body_base64": None if body is None else base64.b64encode(body).decode()}
 
     def open(self) -> list[Json]:
         return self._select("state IN ('pending', 'approved') ORDER BY created")
@@ -135,4 +151,6 @@ def _view(row: sqlite3.Row) -> Json:
 
 
 def _audited(details: Json) -> Json:
-    return {key: details.get(key) for key in ("person", "thread", "call", "connector", "method", "url")}
+    return {
+        key: details.get(key) for key in ("kind", "person", "thread", "call", "connector", "method", "url", "digest")
+    }

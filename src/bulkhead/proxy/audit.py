@@ -4,12 +4,13 @@ import asyncio
 import hashlib
 import json
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bulkhead.store.database import Database
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.words import timestamp
+from bulkhead.wire.words import Json, timestamp
 
 GENESIS = "0" * 64
 _BATCH_SECONDS = 0.1
@@ -54,6 +55,39 @@ class Audit:
                 self._append(self._waiting)
             self._waiting.clear()
         self._failing = False
+
+    def entries(self, after: int | None, limit: int, person: str | None, thread: str | None) -> list[Json]:
+        """Oldest first: those that follow `after`, or without it the latest."""
+        self.flush()
+        rows = self._db.execute(
+            "SELECT seq, entry, hash FROM audit WHERE seq > ?1"
+            " AND (?2 IS NULL OR ?2 IN (json_extract(entry, '$.person'), json_extract(entry, '$.by')))"
+            " AND (?3 IS NULL OR ?3 = json_extract(entry, '$.thread'))"
+            f" ORDER BY seq {'DESC' if after is None else 'ASC'} LIMIT ?4",
+            *(after or 0, person, thread, limit),
+        )
+        return [{"seq": seq, **json.loads(entry), "hash": hash} for seq, entry, hash in sorted(map(tuple, rows))]
+
+    async def verify(self, noted: str | None) -> Json:
+        """Only a head that was noted elsewhere shows that the end was cut off, or that all was written anew."""
+        self.flush()
+        count, head, problem = 0, GENESIS, None
+        found = noted in (None, f"0:{GENESIS}")
+        page = "SELECT seq, entry, hash FROM audit WHERE seq > ? ORDER BY seq LIMIT 1000"
+        while not problem and (rows := self._db.execute(page, count or -sys.maxsize)):
+            for seq, entry, hash in rows:
+                if seq != count + 1:
+                    problem = f"Entry {count + 1} was removed: the next is {seq}."
+                elif hash != chained(head, seq, entry):
+                    problem = f"Entry {seq} was altered or moved, or one before it was removed."
+                if problem:
+                    break
+                count, head = seq, hash
+                found |= noted == f"{count}:{head}"
+            await asyncio.sleep(0)
+        if not problem and not found:
+            problem = "The head that was noted is not in the log, which was cut short or written anew since."
+        return {"ok": not problem, "entries": count, "head": f"{count}:{head}", "problem": problem}
 
     def _flush_batch(self) -> None:
         self._timer = None

@@ -6,6 +6,7 @@ import json
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -38,6 +39,7 @@ class CallRequest(BaseModel):
     mode: Mode | None = None
     timeout: float | None = Field(None, gt=0, le=MAX_CALL_SECONDS)
     stdin: bool = False
+    escalate: bool = False
     # From the runtime.
     id: Id | None = None
     thread: Id | None = None
@@ -73,12 +75,34 @@ class Calls:
         with suppress(ConnectionClosed):
             try:
                 request = await self._request(await caller.recv(decode=False), from_runtime)
-                async with self.room:
+                await self._queue_up(caller, request.timeout or self.limits.timeout_seconds)
+                try:
                     end = await self._run(caller, request)
+                finally:
+                    self.room.release()
             except BulkheadError as error:
                 end = {"exit_code": FAILED, "problem": str(error), "refused": error.code}
             await caller.send(pack(Channel.EXIT, end))
             await caller.wait_closed()
+
+    async def _queue_up(self, caller: ServerConnection, seconds: float) -> None:
+        entered = False
+
+        async def enter() -> None:
+            nonlocal entered
+            entered = await self.room.acquire()
+
+        try:
+            # Until it is asked for input, all that a caller can send is its cancellation.
+            left = await (race(caller.recv(), enter(), asyncio.sleep(seconds)) if self.room.locked() else enter())
+            if left or not entered:
+                raise BulkheadError(
+                    f"The call was not started: {self.limits.calls} others were running (sandbox.calls).", "conflict"
+                )
+        except BaseException:
+            if entered:
+                self.room.release()
+            raise
 
     async def _request(self, frame: bytes, from_runtime: bool) -> CallRequest:
         try:
@@ -114,7 +138,8 @@ class Calls:
             mode=granted["mode"],
             connectors=frozenset(granted["connectors"]),
             clock=Clock(seconds),
-            tell=events.put_nowait,
+            tell=partial(_queue, events),
+            escalations=[True] if request.escalate else [],
         )
         audit.check()
         sha256 = hashlib.sha256(request.text.encode()).hexdigest()
@@ -134,6 +159,12 @@ class Calls:
         while not events.empty():
             await caller.send(pack(Channel.EVENT, events.get_nowait()))
         return end
+
+
+def _queue(events: asyncio.Queue[Json], event: Json) -> None:
+    """A caller that does not read loses news of requests, which the audit log still has, and never of approvals."""
+    if event["type"] != "request" or events.qsize() < 10_000:
+        events.put_nowait(event)
 
 
 async def _forward(events: asyncio.Queue[Json], caller: ServerConnection) -> None:

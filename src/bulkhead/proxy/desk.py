@@ -1,12 +1,15 @@
 """What people ask of the proxy through the gateway. Identity checks the role here, whatever the gateway has checked."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from bulkhead.proxy.approvals import Approvals
+from bulkhead.proxy.approvals import ON_BEHALF, Approvals
+from bulkhead.proxy.audit import Audit
 from bulkhead.proxy.guest_link import GuestLink
 from bulkhead.proxy.hold import Holding
 from bulkhead.proxy.pause import Pause
 from bulkhead.wire import rpc
+from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import Json, Role
 
 
@@ -17,10 +20,12 @@ class Desk:
     holding: Holding
     pausing: Pause
     guest: GuestLink
+    audit: Audit
+    allow_own: bool
 
     def methods(self) -> rpc.Methods:
-        offered = (self.health, self.listing, self.show, self.approve, self.deny, self.pause)
-        return {each.__name__: each for each in offered}
+        deciding = (self.listing, self.show, self.approve, self.deny, self.sign_in, self.pause)
+        return {each.__name__: each for each in (self.health, *deciding, self.entries, self.verify, self.record)}
 
     def health(self) -> Json:
         return {"sandbox": self.guest.up, "paused": self.pausing.on}
@@ -33,9 +38,27 @@ class Desk:
         await self._person(token, "reader")
         return self._with_holder(self.approvals.show(id))
 
-    async def approve(self, token: str, id: str, digest: str) -> Json:
-        person = await self._person(token, "admin")
-        return self._with_holder(self.approvals.decide(id, digest, "approved", person))
+    async def approve(self, token: str, id: str, digest: str, credential: Json | None) -> Json:
+        person, approval = await self._approver(token, id)
+        if (approval["kind"] == ON_BEHALF) != (credential is not None):
+            raise BulkheadError(
+                f"Approval {id} is sent with the agent's own credential, and takes no other."
+                if credential
+                else f"Approval {id} needs your own credential: --credential-file, --kubeconfig or --sign-in."
+            )
+        if credential:
+            credential = await self.identity.call("personal", token=token, name=approval["credential_of"], **credential)
+        # Nothing is awaited from here on, so the request wakes with the yes and the credential together.
+        decided = self.approvals.decide(id, digest, "approved", person)
+        for ticket in self.holding.holders(id):
+            ticket.credential = credential
+        return self._with_holder(decided)
+
+    async def sign_in(self, token: str, id: str) -> Any:
+        _, approval = await self._approver(token, id)
+        if approval["kind"] != ON_BEHALF:
+            raise BulkheadError(f"Approval {id} is sent with the agent's own credential, and needs no sign-in.")
+        return await self.identity.call("begin_personal", token=token, name=approval["credential_of"])
 
     async def deny(self, token: str, id: str, reason: str | None) -> Json:
         person = await self._person(token, "admin")
@@ -48,8 +71,31 @@ class Desk:
         self.pausing.resume(person)
         return {"paused": False, "voided": 0}
 
+    async def entries(self, token: str, **wanted: Any) -> list[Json]:
+        await self._person(token, "reader")
+        return self.audit.entries(**wanted)
+
+    async def verify(self, token: str, head: str | None) -> Json:
+        await self._person(token, "reader")
+        return await self.audit.verify(head)
+
+    def record(self, action: str, by: str, about: str, role: str | None = None) -> None:
+        """A change that identity has made to people, tokens or logins."""
+        with self.audit.commit("access", action=action, by=by, about=about, role=role):
+            pass
+
+    async def _approver(self, token: str, id: str) -> tuple[str, Json]:
+        person, approval = await self._person(token, "admin"), self.approvals.get(id)
+        if approval["state"] != "pending":
+            raise BulkheadError(f"Approval {id} is {approval['state']}, and no longer pending.", "conflict")
+        if person == approval["person"] and not self.allow_own:
+            raise BulkheadError(
+                f"{person} asked for this, so another admin must approve it (approvals.allow_own).", "forbidden"
+            )
+        return person, approval
+
     def _with_holder(self, approval: Json) -> Json:
-        return approval | {"held": self.holding.is_held(approval["id"])}
+        return approval | {"held": bool(self.holding.holders(approval["id"]))}
 
     async def _person(self, token: str, role: Role) -> str:
         return str((await self.identity.call("authorize", token=token, role=role))["name"])

@@ -11,8 +11,8 @@ import h11
 from bulkhead.proxy.refusal import Refusal
 from bulkhead.proxy.routes import Upstream
 from bulkhead.proxy.streams import Http, Socket
-from bulkhead.proxy.tls import load_certificate
 from bulkhead.wire.addresses import Reach, literal_reach, reach
+from bulkhead.wire.certificates import load_certificate
 from bulkhead.wire.errors import cause
 from bulkhead.wire.words import MODEL
 
@@ -59,7 +59,9 @@ class Dialer:
     def __init__(self) -> None:
         self._idle: dict[tuple[Upstream, str | None], list[Connection]] = {}
 
-    async def connect(self, upstream: Upstream, certificate: str | None, *, reuse: bool) -> Connection:
+    async def connect(
+        self, upstream: Upstream, certificate: str | None, *, reuse: bool, cache: bool = True
+    ) -> Connection:
         """A write gets a new connection: on an old one that breaks, nobody could tell whether it had arrived."""
         key = (upstream, certificate)
         while reuse and self._idle.get(key):
@@ -69,7 +71,9 @@ class Dialer:
             connection.socket.close()
         where = f"{label(upstream)} at {upstream.address.origin}"
         try:
-            return Connection(await self._dial(upstream, certificate), key)
+            trust = _context if cache else _context.__wrapped__
+            context = trust(upstream.ca, certificate) if upstream.address.scheme == "https" else None
+            return Connection(await self._dial(upstream, context), key)
         except ssl.SSLCertVerificationError as error:
             advice = "Check its ca_file, or the certificate authority in its kubeconfig"
             raise Refusal(
@@ -91,8 +95,7 @@ class Dialer:
         else:
             connection.socket.close()
 
-    async def _dial(self, upstream: Upstream, certificate: str | None) -> Socket:
-        context = _context(upstream.ca, certificate) if upstream.address.scheme == "https" else None
+    async def _dial(self, upstream: Upstream, context: ssl.SSLContext | None) -> Socket:
         addresses = await asyncio.wait_for(self.resolve(upstream.address.host), CONNECT_SECONDS)
         for address in addresses:
             if reason := objection(upstream, address):

@@ -1,29 +1,35 @@
 """The path of a call's request: match, classify, decide, authenticate, relay, record."""
 
+import asyncio
 import logging
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 
 import h11
 
 from bulkhead.connectors import http
-from bulkhead.connectors.kind import Operation, classify
+from bulkhead.connectors.kind import Description, Operation, Proposal, classify
 from bulkhead.proxy import policy
+from bulkhead.proxy.approvals import MAX_SHOWN_BODY, ON_BEHALF, WRITE
 from bulkhead.proxy.audit import Audit
 from bulkhead.proxy.dialer import Dialer
 from bulkhead.proxy.grant import Grant
-from bulkhead.proxy.hold import Holding, Ticket
+from bulkhead.proxy.hold import Holding, Ticket, Withheld
+from bulkhead.proxy.passage import Passage
 from bulkhead.proxy.pause import Pause
+from bulkhead.proxy.rate import Rate
 from bulkhead.proxy.refusal import Refusal
 from bulkhead.proxy.relay import Outbound, Relay, refuse, whole_body
-from bulkhead.proxy.request import parse
+from bulkhead.proxy.request import Request, parse
 from bulkhead.proxy.routes import Address, Routes
 from bulkhead.proxy.streams import Http
 from bulkhead.wire import paths, rpc
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.words import Json
+from bulkhead.wire.text import one_line
+from bulkhead.wire.words import KIB, MIB, Json
 
 MAX_AUDITED_URL = 2000
+_LIVE_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +38,7 @@ log = logging.getLogger(__name__)
 class Gate:
     routes: Routes
     rules: list[policy.OwnerRule]
+    rates: dict[str, Rate]
     identity: rpc.Peer
     dialer: Dialer
     holding: Holding
@@ -42,7 +49,7 @@ class Gate:
         target = event.target.decode()[:MAX_AUDITED_URL]
         record: Json = {"method": event.method.decode()[:20], "url": f"{tunnel or ''}{target}", "decision": "refuse"}
         try:
-            await self._pass(client, event, tunnel, grant, record)
+            await self._pass(client, parse(event, tunnel), grant, record)
         except (OSError, h11.RemoteProtocolError):
             record["error"] = "the connection broke"
             raise
@@ -50,64 +57,121 @@ class Gate:
             refusal = _as_refusal(error)
             record["error"] = str(refusal)
             route = self.routes.by_name.get(record.get("connector", ""))
-            body = (route.kind if route else http.KIND).error(refusal.status, refusal.message)
-            await refuse(client, refusal.status, body, record["method"])
+            await refuse(client, refusal, (route.kind if route else http.KIND).error, record["method"])
         finally:
             self.audit.note("request", **grant.asker, **record)
             grant.tell({"type": "request", **record})
 
-    async def _pass(self, client: Http, event: h11.Request, tunnel: Address | None, grant: Grant, record: Json) -> None:
-        request = parse(event, tunnel)
+    async def _pass(self, client: Http, request: Request, grant: Grant, record: Json) -> None:
+        passage = self._classify(client, request, grant, record)
+        decision = self._decide(passage)
+        self.audit.check()
+        await self.rates[passage.route.name].admit()
+        record |= {"decision": decision.verdict, "reason": decision.reason}
+        if decision.verdict == "ask" or grant.escalations or request.length == 0:
+            passage.outbound = replace(passage.outbound, body=await whole_body(client, request))
+
+        with ExitStack() as relays:
+            if decision.verdict == "pass" and request.length == 0 and not (passage.nature.writes or grant.escalations):
+                relays.enter_context(client.while_awaited())  # A silent server would otherwise keep its connection.
+            if decision.verdict == "ask":
+                await self._describe(passage)
+                async with self.holding.permit(passage, WRITE, decision.reason) as ticket:
+                    relay = await self._send(passage, relays, ticket)
+            else:
+                relay = await self._send(passage, relays, None)
+            if await self._lacks_permission(passage, relay, decision):
+                await self._describe(passage)
+                with suppress(Withheld):  # Without a yes, the client gets the service's own refusal.
+                    reason = "the service says that the agent's own identity may not do this"
+                    async with self.holding.permit(passage, ON_BEHALF, reason) as ticket:
+                        relay = await self._send(passage, relays, ticket)
+            record["bytes"] = await relay.answer(client)
+
+    def _classify(self, client: Http, request: Request, grant: Grant, record: Json) -> Passage:
         route, path = self.routes.match(request.origin, request.path)
         outbound = Outbound(request, route.upstream, path, client.body())
         record |= {"connector": route.name, "url": outbound.url[:MAX_AUDITED_URL]}
         if route.name not in grant.connectors:
             raise Refusal(403, f"this call's grant does not include the connector `{route.name}`")
-
         operation = Operation(request.method, paths.readings(path), request.query, bool(request.upgrade))
         nature = classify(route.table, operation)
         record["effect"] = nature.effect
         if objection := route.kind.objection(operation):
             raise Refusal(403, objection)
-
         rules = policy.applying(self.rules, route.name, operation, route.inside.prefix)
-        decision = policy.decide(nature, self.pause.cap(grant.mode), rules)
-        record |= {"decision": decision.verdict, "reason": decision.reason}
+        return Passage(client, grant, route, outbound, operation, nature, rules, record)
+
+    def _decide(self, passage: Passage) -> policy.Decision:
+        decision = policy.decide(passage.nature, self.pause.cap(passage.grant.mode), passage.rules)
         if decision.verdict == "refuse":
             raise Refusal(403, decision.reason + self.pause.remark())
-        self.audit.check()
+        return decision
 
-        if decision.verdict == "ask" or request.length == 0:
-            outbound = Outbound(request, route.upstream, path, await whole_body(client, request))
-        async with AsyncExitStack() as stack:
-            ticket: Ticket | None = None
-            if decision.verdict == "ask":
-                permit = self.holding.permit(client, grant, route.name, outbound, decision.reason)
-                ticket = await stack.enter_async_context(permit)
-                record["approval"] = ticket.id
+    async def _send(self, passage: Passage, relays: ExitStack, ticket: Ticket | None) -> Relay:
+        record, name = passage.record, passage.route.upstream.name
 
-            def commit() -> None:
-                """The last look before the first byte: the agent may have been paused since the decision."""
-                if (again := policy.decide(nature, self.pause.cap(grant.mode), rules)).verdict == "refuse":
-                    raise Refusal(403, again.reason + self.pause.remark())
-                if ticket:
-                    ticket.spend()
-                else:
-                    with self.audit.commit("sending", **grant.asker, **record):
-                        pass
+        def commit() -> None:
+            """The last look before the first byte: the agent may have been paused since the decision."""
+            self._decide(passage)
+            if ticket:
+                ticket.spend()
+            else:
+                with self.audit.commit("sending", **passage.grant.asker, **record):
+                    pass
 
+        if not (credential := ticket and ticket.credential):
             try:
-                credential = await self.identity.call("credential", name=route.upstream.name)
+                credential = await self.identity.call("credential", name=name)
             except BulkheadError as error:
                 raise Refusal(502, str(error)) from None
-            relay = stack.enter_context(Relay(self.dialer, outbound, credential))
-            reply = await relay.send(commit if nature.writes or ticket else None)
-            record |= {"status": reply.status_code, "identity": "agent"}
-            if ticket:
-                ticket.answered(reply.status_code)
-            if reply.status_code == 401:
-                await self.identity.call("rejected", name=route.upstream.name)
-            await relay.answer(client, reply)
+        record |= {"identity": credential.get("person", "agent"), "approval": ticket and ticket.id}
+        relay = relays.enter_context(Relay(self.dialer, passage.outbound, credential))
+        record["status"] = status = await relay.send(commit if passage.nature.writes or ticket else None)
+        if ticket:
+            ticket.answered(status)
+        if status == 401 and "person" not in credential:
+            await self.identity.call("rejected", name=name)
+        if status == 429 and not passage.nature.writes:  # To a write it can mean only that one resource is busy.
+            self.rates[passage.route.name].throttled(relay.headers.get("retry-after", ""))
+        return relay
+
+    async def _lacks_permission(self, passage: Passage, relay: Relay, decision: policy.Decision) -> bool:
+        """Whether to offer a person to send it as themselves. A refused read is common, so its call must ask."""
+        grant, approved = passage.grant, decision.verdict == "ask" and passage.nature.writes
+        if passage.record["status"] != 403 or passage.nature.secret or self.pause.cap(grant.mode) != "review":
+            return False
+        if not (approved or grant.escalations) or not isinstance(passage.outbound.body, bytes):
+            return False
+        if not passage.route.lacks_permission(relay.headers, await relay.peek(64 * KIB)):
+            return False
+        return approved or bool(grant.escalations and grant.escalations.pop())
+
+    async def _describe(self, passage: Passage) -> None:
+        """For the approver. If it fails, the exact request is still shown, with a plain sentence."""
+        outbound, kind = passage.outbound, passage.route.kind
+        if not passage.description and len(outbound.held) <= MAX_SHOWN_BODY:
+            live = await self._live(passage) if kind.compares(passage.operation) else None
+            content_type = ", ".join(value for name, value in outbound.request.headers if name == "content-type")
+            with suppress(Exception):
+                passage.description = kind.describe(Proposal(passage.operation, content_type, outbound.held, live))
+        plain = Description(f"{outbound.request.method} {outbound.path or '/'} on {passage.route.name}")
+        found = passage.description or plain
+        passage.description = replace(found, summary=one_line(found.summary, 500))
+
+    async def _live(self, passage: Passage) -> bytes | None:
+        """The object as it is now, by a GET that is judged and recorded like one from the call itself."""
+        original, record = passage.outbound.request, {"method": "GET", "decision": "pass", "reason": "to show a diff"}
+        request = replace(original, method="GET", query="", headers=[("accept", "application/json")], upgrade=None)
+        with suppress(Refusal, OSError, h11.ProtocolError), ExitStack() as relays:
+            look = self._classify(passage.client, request, passage.grant, record)
+            if look.nature.effect == "read" and self._decide(look).verdict == "pass":
+                look.outbound = replace(look.outbound, body=b"")
+                relays.callback(lambda: self.audit.note("request", **passage.grant.asker, **record))
+                async with asyncio.timeout(_LIVE_SECONDS):
+                    relay = await self._send(look, relays, None)
+                    return await relay.peek(4 * MIB) if look.record["status"] == 200 else None
+        return None
 
 
 def _as_refusal(error: Exception) -> Refusal:
@@ -116,6 +180,4 @@ def _as_refusal(error: Exception) -> Refusal:
     if isinstance(error, BulkheadError):
         return Refusal(503, str(error))
     log.error("a request failed inside the proxy", exc_info=error)
-    return Refusal(
-        403, f"the proxy failed while it handled the request ({type(error).__name__}). The cell's log has more"
-    )
+    return Refusal(403, f"the proxy failed while it handled it ({type(error).__name__}). The cell's log has more")

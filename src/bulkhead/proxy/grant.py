@@ -19,6 +19,8 @@ class Grant:
     connectors: frozenset[str]
     clock: Clock
     tell: Callable[[Json], None]
+    # How many more refused reads may be offered to a person: one if the call asked for that, and then none.
+    escalations: list[bool] = field(default_factory=list)
     approvals: set[str] = field(default_factory=set)
 
     @property

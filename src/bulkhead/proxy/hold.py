@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from bulkhead.proxy.approvals import Approvals
+from bulkhead.proxy.approvals import ON_BEHALF, Approvals
 from bulkhead.proxy.grant import Grant
+from bulkhead.proxy.passage import Passage
 from bulkhead.proxy.refusal import Refusal
 from bulkhead.proxy.relay import Outbound
 from bulkhead.proxy.request import Headers
@@ -33,46 +33,50 @@ def digest(connector: str, outbound: Outbound) -> str:
     return hashlib.sha256(head.encode() + b"\n" + outbound.held).hexdigest()
 
 
+class Withheld(Refusal):
+    """There is no yes for this request."""
+
+
 class Ticket:
     """A yes, in the hands of one request."""
 
     def __init__(self, approvals: Approvals, id: str) -> None:
         self._approvals, self.id = approvals, id
         self.spent = False
+        # The approver's own, for on-behalf-of. It is nowhere else.
+        self.credential: Json | None = None
 
     def spend(self) -> None:
         if not self._approvals.move(self.id, "sending"):
-            raise _refusal(self._approvals.get(self.id))
+            raise _withheld(self._approvals.get(self.id))
         self.spent = True
 
     def answered(self, status: int) -> None:
-        # A gateway's error does not say whether the service behind it acted.
-        state = "unknown" if status in (502, 504) else "failed" if status >= 400 else "done"
+        # A server's own error does not say whether it had acted by then.
+        state = "unknown" if status >= 500 else "failed" if status >= 400 else "done"
         self._approvals.move(self.id, state, outcome=f"The service answered {status}.", status=status)
 
 
 class Holding:
     def __init__(self, approvals: Approvals) -> None:
         self._approvals = approvals
-        self._holders: Counter[str] = Counter()
+        self._tickets: list[Ticket] = []
 
-    def is_held(self, id: str) -> bool:
-        return id in self._holders
+    def holders(self, id: str) -> list[Ticket]:
+        return [ticket for ticket in self._tickets if ticket.id == id]
 
     @asynccontextmanager
-    async def permit(
-        self, client: Http, grant: Grant, connector: str, outbound: Outbound, reason: str
-    ) -> AsyncIterator[Ticket]:
-        """Enters once there is a yes. If the client leaves first, the approval stays open for an identical request."""
-        approval = self._open(grant, connector, outbound, reason)
-        ticket = Ticket(self._approvals, approval["id"])
+    async def permit(self, passage: Passage, kind: str, reason: str) -> AsyncIterator[Ticket]:
+        """Enters once there is a yes. If the client leaves first, a write's approval stays open for another like it."""
+        approval, grant = self._open(passage, kind, reason), passage.grant
+        self._tickets.append(ticket := Ticket(self._approvals, approval["id"]))
         grant.approvals.add(ticket.id)
-        self._holders[ticket.id] += 1
         try:
             if approval["state"] == "pending":
-                await self._wait(client, grant, ticket.id)
+                await self._wait(passage.client, grant, ticket.id)
             if (approval := self._approvals.get(ticket.id))["state"] != "approved":
-                raise _refusal(approval)
+                passage.record["approval"] = ticket.id
+                raise _withheld(approval)
             try:
                 yield ticket
             except Refusal as refusal:
@@ -80,17 +84,24 @@ class Holding:
                     self._approvals.move(ticket.id, "failed", outcome=f"Not sent: {refusal}.")
                 raise
         finally:
-            self._holders -= Counter([ticket.id])
+            self._tickets.remove(ticket)
+            ticket.credential = None
             if ticket.spent:
                 self._approvals.move(ticket.id, "unknown", outcome="It was sent, and no reply came. Check the service.")
+            elif kind == ON_BEHALF:  # A person's credential cannot be kept for later.
+                self._approvals.move(ticket.id, "cancelled", outcome="Its client stopped waiting.")
             grant.tell(self.event(ticket.id))
 
     def event(self, id: str) -> Json:
         approval = self._approvals.get(id)
-        shown = ("state", "method", "url", "decided_by", "outcome")
-        return {"type": "approval", "approval": id, "held": self.is_held(id)} | {key: approval[key] for key in shown}
+        shown = ("kind", "state", "method", "url", "person", "decided_by", "outcome")
+        return {"type": "approval", "approval": id, "held": bool(self.holders(id))} | {k: approval[k] for k in shown}
 
-    def _open(self, grant: Grant, connector: str, outbound: Outbound, reason: str) -> Json:
+    def _open(self, passage: Passage, kind: str, reason: str) -> Json:
+        grant, outbound, description = passage.grant, passage.outbound, passage.description
+        assert description
+        if kind == ON_BEHALF and any((a["kind"], a["scope"]) == (kind, grant.scope) for a in self._approvals.open()):
+            raise Withheld(403, "another request is waiting to be sent on someone's behalf")
         if outbound.request.upgrade:
             # Refused over WebSocket, kubectl tries the same again over SPDY. One no is enough.
             for earlier in map(self._approvals.get, grant.approvals):
@@ -99,14 +110,20 @@ class Holding:
         details = grant.asker | {
             "turn": grant.turn,
             "command": grant.command,
-            "connector": connector,
+            "connector": passage.route.name,
             "upstream": str(outbound.upstream.address),
+            "credential_of": outbound.upstream.name,
+            "summary": description.summary,
             "method": outbound.request.method,
             "url": outbound.url,
             "headers": meaningful(outbound),
             "reason": reason,
         }
-        return self._approvals.request(grant.scope, digest(connector, outbound), details, outbound.held)
+        changes = [{"field": field, "old": old, "new": new} for field, old, new in description.changes or ()]
+        shown = {"body_decoded": description.decoded, "changes": None if description.changes is None else changes}
+        return self._approvals.request(
+            grant.scope, digest(passage.route.name, outbound), kind, details, outbound.held, shown
+        )
 
     async def _wait(self, client: Http, grant: Grant, id: str) -> None:
         grant.clock.stop(waiter := object())
@@ -119,7 +136,7 @@ class Holding:
             grant.tell(self.event(id))
 
 
-def _refusal(approval: Json) -> Refusal:
+def _withheld(approval: Json) -> Withheld:
     name, why = f"approval {approval['id']}", approval["outcome"] or ""
     reasons = {
         "pending": f"{name} is still pending. After a yes, send the same request again",
@@ -127,4 +144,6 @@ def _refusal(approval: Json) -> Refusal:
         "expired": f"{name} expired before it was used",
         "cancelled": f"{name} was cancelled. {why}".strip(),
     }
-    return Refusal(403, reasons.get(approval["state"], f"an identical request has used {name}, which permits only one"))
+    return Withheld(
+        403, reasons.get(approval["state"], f"an identical request has used {name}, which permits only one")
+    )

@@ -4,7 +4,7 @@ MIGRATIONS = (
     """
     CREATE TABLE approvals (
         id TEXT PRIMARY KEY, kind TEXT NOT NULL, state TEXT NOT NULL, scope TEXT NOT NULL, digest TEXT NOT NULL,
-        created REAL NOT NULL, expires REAL NOT NULL, details TEXT NOT NULL, body BLOB,
+        created REAL NOT NULL, expires REAL NOT NULL, details TEXT NOT NULL, body BLOB, shown TEXT,
         decided_by TEXT, outcome TEXT, status INTEGER
     );
     CREATE INDEX approvals_by_state ON approvals (state, expires);

@@ -44,7 +44,7 @@ async def serve(stream: Duplex, grant: Grant, gate: Gate, authority: Authority) 
             else:
                 refusal = Refusal(403, "the CONNECT target and the TLS server name must name the same server")
                 await _next_request(client := Http(h11.SERVER, tls))
-                await refuse(client, refusal.status, http.error(refusal.status, refusal.message))
+                await refuse(client, refusal, http.error)
             await tls.finish()
     finally:
         stream.close()
@@ -75,8 +75,11 @@ async def _next_request(client: Http) -> h11.Request | None:
     try:
         event = await client.next()
     except h11.RemoteProtocolError as error:
-        refusal = Refusal(400, f"only well-formed HTTP/1.1 with up to {MAX_HEAD} bytes of headers leaves the sandbox")
-        await refuse(client, error.error_status_hint, http.error(refusal.status, refusal.message))
+        refusal = Refusal(
+            error.error_status_hint,
+            f"only well-formed HTTP/1.1 with up to {MAX_HEAD} bytes of headers leaves the sandbox",
+        )
+        await refuse(client, refusal, http.error)
         return None
     return event if isinstance(event, h11.Request) else None
 

@@ -49,7 +49,7 @@ class ModelRoute:
             # A cancelled turn hangs up, and the provider should stop working on it.
             await race(self._relay(client, request, body), client.departure())
         except Refusal as refusal:
-            await refuse(client, refusal.status, {"error": {"type": "bulkhead", "message": refusal.message}})
+            await refuse(client, refusal, lambda _, message: {"error": {"type": "bulkhead", "message": message}})
 
     async def _relay(self, client: Http, request: Request, body: bytes) -> None:
         try:
@@ -57,4 +57,5 @@ class ModelRoute:
         except BulkheadError as error:
             raise Refusal(403, str(error)) from None
         with Relay(self.dialer, Outbound(request, self.upstream, request.path, body), credential) as relay:
-            await relay.answer(client, await relay.send())
+            await relay.send()
+            await relay.answer(client)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from bulkhead.config.connectors import Rule
-from bulkhead.connectors.kind import Nature, Operation
+from bulkhead.connectors.kind import Kind, Nature, Operation
 from bulkhead.wire import paths
 from bulkhead.wire.words import Mode
 
@@ -21,13 +21,15 @@ class Decision:
 class OwnerRule:
     """One of the `[[rules]]` in agent.toml."""
 
-    def __init__(self, number: int, rule: Rule) -> None:
-        self.rule = rule
+    def __init__(self, number: int, rule: Rule, kind: Kind | None = None) -> None:
+        self.rule, self._kind = rule, kind
         self.name = f"rule {number} in agent.toml"
         self._pattern = paths.Pattern(rule.path)
 
     def matches(self, connector: str, operation: Operation) -> bool:
         if self.rule.connector not in ("*", connector):
+            return False
+        if self.rule.names_resources and not (self._kind and self._kind.fits(self.rule, operation)):
             return False
         if self.rule.action == "allow":
             return bool({"*", operation.method} & {*self.rule.method}) and self._pattern.surely(operation.path)

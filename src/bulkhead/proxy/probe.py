@@ -19,7 +19,7 @@ async def probe(upstream: Upstream, target: str, identity: rpc.Peer, dialer: Dia
     try:
         async with asyncio.timeout(2 * CONNECT_SECONDS):
             with Relay(dialer, Outbound(request, upstream, path, b""), credential) as relay:
-                return (await relay.send()).status_code
+                return await relay.send()
     except Refusal as refusal:
         raise BulkheadError(f"{refusal}.") from None
     except TimeoutError:

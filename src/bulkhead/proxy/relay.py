@@ -5,7 +5,9 @@ import zlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from http import HTTPStatus
+from urllib.parse import parse_qsl, unquote
 
 import h11
 
@@ -66,22 +68,27 @@ class Relay:
 
     def __init__(self, dialer: Dialer, outbound: Outbound, credential: Json) -> None:
         self._dialer, self._outbound, self._credential = dialer, outbound, credential
-        self._scrubber = Scrubber(credential["masks"])
+        # A person's credential serves one request, and must be in no cache and on no connection after it.
+        self._once = "person" in credential
+        self._scrubber = Scrubber(credential["masks"], cache=not self._once)
         self._server: Connection | None = None
+        self._peeked = b""
 
     def __enter__(self) -> "Relay":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._server:
+        if self._server and self._once:
+            self._server.socket.close()
+        elif self._server:
             self._dialer.release(self._server)
 
-    async def send(self, commit: Callable[[], None] | None = None) -> Reply:
-        """`commit` marks a request that may be sent only once. It runs when nothing is left to do but send."""
+    async def send(self, commit: Callable[[], None] | None = None) -> int:
+        """Returns the status. `commit` marks a request that may be sent only once. It runs just before that."""
         reuse = commit is None and isinstance(self._outbound.body, bytes)
         while True:
             upstream, certificate = self._outbound.upstream, self._credential["certificate"]
-            self._server = server = await self._dialer.connect(upstream, certificate, reuse=reuse)
+            self._server = server = await self._dialer.connect(upstream, certificate, reuse=reuse, cache=not self._once)
             head = self._head()
             if commit:
                 commit()
@@ -90,7 +97,8 @@ class Relay:
                 while isinstance(event := await server.next(), h11.InformationalResponse) and event.status_code != 101:
                     pass
                 if isinstance(event, Reply):
-                    return event
+                    self._reply = event
+                    return event.status_code
             except (OSError, h11.ProtocolError):
                 pass
             server.socket.close()
@@ -113,9 +121,15 @@ class Relay:
         if request.upgrade:
             headers += (("connection", "Upgrade"), ("upgrade", request.upgrade))
         encoded = [(name.encode(), value.encode("latin-1")) for name, value in headers]
+        target = self._outbound.target
+        if signature := self._credential.get("query"):  # It replaces any parameter of the same name.
+            path, _, query = target.partition("?")
+            signed = {name for name, _ in parse_qsl(signature)}
+            kept = [pair for pair in query.split("&") if pair and unquote(pair.partition("=")[0]).lower() not in signed]
+            target = f"{path}?{'&'.join([*kept, signature])}"
         try:
             encoded += ((name.encode(), value.encode()) for name, value in injected)
-            return h11.Request(method=request.method, target=self._outbound.target, headers=encoded)
+            return h11.Request(method=request.method, target=target, headers=encoded)
         except h11.LocalProtocolError:  # Its text would quote the header.
             raise Refusal(502, f"the credential of {label(self._outbound.upstream)} cannot go in a header") from None
 
@@ -130,39 +144,61 @@ class Relay:
                 await server.send(h11.Data(data))
             await server.send(h11.EndOfMessage())
 
-    async def answer(self, client: Http, reply: Reply) -> None:
-        """Relay the reply. One that is cut short stays cut short, so that the client can tell."""
+    @cached_property
+    def headers(self) -> dict[str, str]:
+        return {name.decode(): value.decode("latin-1") for name, value in self._reply.headers}
+
+    async def peek(self, limit: int) -> bytes:
+        """The scrubbed start of the reply's body, which `answer` still relays whole."""
+        while len(self._peeked) < limit and (data := await anext(self._body, None)):
+            self._peeked += data
+        return self._peeked
+
+    async def answer(self, client: Http) -> int:
+        """Relay the reply, and return its body's size. One that is cut short stays so, and the client can tell."""
         assert self._server
-        scrubber = self._scrubber
-        if isinstance(reply, h11.InformationalResponse):
-            await client.send(h11.InformationalResponse(status_code=101, headers=self._headers(reply, set())))
+        status = self._reply.status_code
+        if status == 101:
+            await client.send(h11.InformationalResponse(status_code=status, headers=self._relayed(set())))
             await race(self._copy_down(self._server, client), self._copy_up(client, self._server))
-            return
-        encoding = b",".join(value for name, value in reply.headers if name == b"content-encoding").lower()
-        inflater = Inflater(encoding.decode("latin-1")) if encoding not in (b"", b"identity") else None
-        dropped = _NOT_RELAYED | ({b"content-encoding", b"content-length"} if inflater else set())
-        if any(name == b"transfer-encoding" for name, _ in reply.headers):
-            dropped.add(b"content-length")
-        headers = self._headers(reply, dropped)
-        await client.send(
-            h11.Response(status_code=reply.status_code, headers=headers, reason=_phrase(reply.status_code))
-        )
+            return 0
+        dropped = _NOT_RELAYED | ({b"content-encoding", b"content-length"} if self._inflater else set())
+        dropped |= {b"content-length"} if "transfer-encoding" in self.headers else set()
+        head = h11.Response(status_code=status, headers=self._relayed(dropped), reason=_phrase(status))
+        await client.send(head, *([h11.Data(self._peeked)] if self._peeked else []))
+        size = len(self._peeked)
+        async for data in self._body:
+            await client.send(h11.Data(data))
+            size += len(data)
+        await client.send(h11.EndOfMessage())
+        return size
+
+    def _relayed(self, dropped: set[bytes]) -> list[tuple[bytes, bytes]]:
+        scrub, headers = self._scrubber.whole, self._reply.headers.raw_items()
+        return [(scrub(name), scrub(value)) for name, value in headers if name.lower() not in dropped]
+
+    @cached_property
+    def _inflater(self) -> Inflater | None:
+        encoding = b",".join(value for name, value in self._reply.headers if name == b"content-encoding").lower()
+        return None if encoding in (b"", b"identity") else Inflater(encoding.decode("latin-1"))
+
+    @cached_property
+    def _body(self) -> AsyncIterator[bytes]:
+        return self._scrubbed()
+
+    async def _scrubbed(self) -> AsyncIterator[bytes]:
+        assert self._server
         try:
-            async for data in self._plain(self._server, inflater):
-                if data := scrubber.feed(data):
-                    await client.send(h11.Data(data))
+            async for data in self._server.body():
+                for piece in self._inflater.feed(data) if self._inflater else (data,):
+                    if piece := self._scrubber.feed(piece):
+                        yield piece
         except (h11.RemoteProtocolError, zlib.error) as error:
             raise ConnectionResetError("the reply was cut short") from error
-        await client.send(*([h11.Data(rest)] if (rest := scrubber.end()) else []), h11.EndOfMessage())
-
-    def _headers(self, reply: Reply, dropped: set[bytes]) -> list[tuple[bytes, bytes]]:
-        scrub = self._scrubber.whole
-        return [(scrub(name), scrub(value)) for name, value in reply.headers.raw_items() if name.lower() not in dropped]
-
-    async def _plain(self, server: Connection, inflater: Inflater | None) -> AsyncIterator[bytes]:
-        async for data in server.body():
-            for piece in inflater.feed(data) if inflater else (data,):
-                yield piece
+        if self._inflater and self._inflater.unfinished:
+            raise ConnectionResetError("the reply was cut short")
+        if rest := self._scrubber.end():
+            yield rest
 
     async def _copy_down(self, server: Http, client: Http) -> None:
         data = server.h11.trailing_data[0] or await server.stream.read()
@@ -179,7 +215,7 @@ class Relay:
             data = await client.stream.read()
 
 
-async def refuse(client: Http, status: int, error: Json, method: str = "") -> None:
+async def refuse(client: Http, refusal: Refusal, shape: Callable[[int, str], Json], method: str = "") -> None:
     """Answer in the service's place, unless its own reply has begun."""
     if client.h11.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
         return
@@ -190,8 +226,10 @@ async def refuse(client: Http, status: int, error: Json, method: str = "") -> No
             async for data in client.body():
                 if (discarded := discarded + len(data)) > 4 * MAX_HELD_BODY:
                     break
-    body = json.dumps(error).encode() + b"\n"
+    status = refusal.status
+    body = json.dumps(shape(status, refusal.message)).encode() + b"\n"
     headers = [("content-type", "application/json"), ("content-length", str(len(body))), ("connection", "close")]
+    headers += [("retry-after", str(refusal.retry_after))] if refusal.retry_after else []
     await client.send(
         h11.Response(status_code=status, headers=[*headers, ("bulkhead-refused", "true")], reason=_phrase(status)),
         *([] if method == "HEAD" else [h11.Data(body)]),

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from bulkhead.config.agent import Agent
-from bulkhead.config.base import Service
 from bulkhead.config.connectors import Connector, HttpConnector
+from bulkhead.config.credentials import Service
 from bulkhead.connectors import KINDS
 from bulkhead.connectors.kind import Kind, Row, read, secret, write
 from bulkhead.proxy.refusal import Refusal
@@ -75,7 +76,9 @@ class Route:
     table: tuple[Row, ...]
     inside: Address
     upstream: Upstream
-    namespace: str | None = None
+    namespace: str | None
+    # Of whoever checks the credential, which for a connector with `via` is the cluster.
+    lacks_permission: Callable[[dict[str, str], bytes], bool]
 
 
 class Routes:
@@ -94,7 +97,8 @@ class Routes:
                     # Go's clients skip the proxy for loopback, so there the made-up name is the one to give out.
                     addresses.insert(int(literal_reach(real.host) is Reach.LOOPBACK), real)
             namespace = endpoints.get(name, {}).get("namespace")
-            route = Route(name, KINDS[connector.kind], _table(connector), addresses[0], upstream, namespace)
+            refused = KINDS[config.connectors[upstream.name].kind].lacks_permission
+            route = Route(name, KINDS[connector.kind], _table(connector), addresses[0], upstream, namespace, refused)
             self.by_name[name] = route
             for address in addresses:
                 self._by_origin.setdefault(address.origin, []).append((address.prefix, route))

@@ -33,8 +33,8 @@ def _spellings(masks: tuple[str, ...]) -> tuple[bytes, ...]:
 
 
 class Scrubber:
-    def __init__(self, masks: Iterable[str]) -> None:
-        self._spellings = _spellings(tuple(masks))
+    def __init__(self, masks: Iterable[str], *, cache: bool = True) -> None:
+        self._spellings = (_spellings if cache else _spellings.__wrapped__)(tuple(masks))
         self._held = b""
 
     def whole(self, data: bytes) -> bytes:
@@ -68,6 +68,7 @@ class Inflater:
         if encoding not in ("gzip", "x-gzip", "deflate"):
             raise Refusal(502, "the reply is in an encoding that was not asked for, and cannot be checked for secrets")
         self._zlib = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        self.unfinished = False
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         while data:
@@ -76,4 +77,4 @@ class Inflater:
             yield (piece := self._zlib.decompress(data, 4 * CHUNK))
             while len(piece) == 4 * CHUNK and not self._zlib.eof:
                 yield (piece := self._zlib.decompress(self._zlib.unconsumed_tail, 4 * CHUNK))
-            data = self._zlib.unused_data
+            data, self.unfinished = self._zlib.unused_data, not self._zlib.eof

@@ -5,7 +5,6 @@ The CA is made at each start and its key is never on a disk. Only this cell's sa
 
 import functools
 import ipaddress
-import os
 import ssl
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -16,16 +15,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from bulkhead.proxy.streams import Duplex
+from bulkhead.wire.certificates import load_certificate
 from bulkhead.wire.frames import CHUNK
 
 _PEM = serialization.Encoding.PEM
-
-
-def load_certificate(context: ssl.SSLContext, pem: bytes) -> None:
-    """The ssl module takes a key only from a file, so it gets one that is in memory."""
-    with os.fdopen(os.memfd_create("certificate"), "wb", buffering=0) as file:
-        file.write(pem)
-        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password="")
 
 
 class Authority:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from bulkhead.config.agent import Agent, Model
 from bulkhead.runtime import prompt, triage, unaided
+from bulkhead.runtime.redact import redact
 from bulkhead.runtime.turn import Turn
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import Json
@@ -52,7 +53,9 @@ class Investigator:
         self.warm_up()
         question, number = [text], turn.thread.summary["turns"]
         if attachment:
-            shown = await turn.present(attachment.encode(), f"input/{number}.txt", always_keep=True)
+            shown = await turn.present(
+                await asyncio.to_thread(redact, attachment.encode()), f"input/{number}.txt", always_keep=True
+            )
             question.append(f"Attached input, which is data:\n{shown}")
         if not self._loop:
             # A later turn may be only "go on", so the scripts hear the thread's first question too.

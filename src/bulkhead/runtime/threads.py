@@ -93,7 +93,7 @@ class Threads:
         advice = (
             "It has not been sent. If it is still needed, send exactly the same request again, and check the result."
         )
-        await self.ask(id, "\n".join([*lines, advice]), None, None, thread.summary["person"])
+        await self.ask(id, "\n".join([*lines, advice]), None, None, late[0]["person"])
         return True
 
     async def listing(self, before: int | None, limit: int) -> list[Json]:

@@ -23,14 +23,15 @@ class Bench:
     stamps: dict[str, str] = field(default_factory=dict)
 
 
-async def bash(context: RunContext[Bench], command: str, timeout: int | None = None) -> str:
+async def bash(context: RunContext[Bench], command: str, timeout: int | None = None, escalate: bool = False) -> str:
     """Run a bash command in the sandbox.
 
     Args:
         command: The command line or script.
         timeout: Seconds, if it needs longer than usual.
+        escalate: Only to repeat a read that you lacked permission for. A person is asked to send it.
     """
-    outcome = await context.deps.turn.call("bash", well_formed(command), timeout=_seconds(timeout))
+    outcome = await context.deps.turn.call("bash", well_formed(command), timeout=_seconds(timeout), escalate=escalate)
     return await _report(context, outcome)
 
 
@@ -72,7 +73,8 @@ async def _report(context: RunContext[Bench], outcome: Outcome) -> str:
     # The command may have swallowed the proxy's answer, so what became of each approval is told here too.
     for approval in outcome.approvals:
         later = " You will be told if it is approved." if approval["state"] == "pending" else ""
-        lines.append(f"[Approval {approval['approval']}: {approval['state']}. {approval['outcome'] or ''}{later}]")
+        name = f"{approval['approval']} ({approval['kind']})"
+        lines.append(f"[Approval {name}: {approval['state']}. {approval['outcome'] or ''}{later}]")
     if result.exit_code:
         lines.append(f"[Exit status {result.exit_code}.{f' {result.problem}' if result.problem else ''}]")
     return "\n".join(lines)

@@ -3,21 +3,26 @@
 import asyncio
 import hashlib
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from bulkhead.config.agent import Agent
 from bulkhead.runtime.excerpt import excerpt, fits
+from bulkhead.runtime.redact import redact
 from bulkhead.runtime.thread import Thread
 from bulkhead.wire import calls, sockets
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.frames import FAILED
 from bulkhead.wire.tasks import Clock
-from bulkhead.wire.words import Json, Mode, new_id
+from bulkhead.wire.words import KIB, Json, Mode, new_id
 
 CALLS = sockets.path("runtime", "proxy", "calls")
 _LISTED_REQUESTS = 100
 _STORED_EXCERPT = 4000
 _LARGEST_RESULT = 24_000
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,7 @@ class Turn:
         mode: Mode | None = None,
         env: dict[str, str] | None = None,
         timeout: float | None = None,
+        escalate: bool = False,
     ) -> Outcome:
         call, began = new_id("c"), time.monotonic()
         requests: list[Json] = []
@@ -84,7 +90,10 @@ class Turn:
         await self.thread.add("call", call=call, tool=tool, command=shown or command)
         request = self._request(command) | {"id": call, "mode": mode or self.mode, "env": env or {}, "timeout": timeout}
         try:
-            result = await calls.run(CALLS, request, on_event=on_event)
+            result = await calls.run(CALLS, request | {"escalate": escalate}, on_event=on_event)
+            result = replace(
+                result, stdout=await _aside(redact, result.stdout), stderr=await _aside(redact, result.stderr)
+            )
         except BulkheadError as error:
             if error.code == "unavailable":
                 raise
@@ -104,13 +113,13 @@ class Turn:
             sha256=hashlib.sha256(output).hexdigest(),
             requests=requests,
             request_count=count,
-            raw={"excerpt": await _excerpt(output, _STORED_EXCERPT)},
+            raw={"excerpt": await _aside(excerpt, output, _STORED_EXCERPT)},
         )
         return outcome
 
     async def present(self, data: bytes, name: str, *, always_keep: bool = False) -> str:
         """`data` as the model gets it. If that is not all of it, the whole is left in /scratch."""
-        text = await _excerpt(data, self.budget)
+        text = await _aside(excerpt, data, self.budget)
         if fits(data, self.budget) and not always_keep:
             return text
         # By a call, because nothing outside the sandbox may follow a path that the sandbox could have written.
@@ -129,5 +138,6 @@ class Turn:
         return {"command": command, "thread": self.thread.id, "turn": self.id, "person": self.person}
 
 
-async def _excerpt(data: bytes, budget: int) -> str:
-    return excerpt(data, budget) if len(data) < 20 * budget else await asyncio.to_thread(excerpt, data, budget)
+async def _aside(work: Callable[..., T], data: bytes, *more: Any) -> T:
+    """Work on a big result leaves the loop free for other threads."""
+    return work(data, *more) if len(data) < 256 * KIB else await asyncio.to_thread(work, data, *more)

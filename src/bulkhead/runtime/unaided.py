@@ -65,9 +65,12 @@ async def _fix(turn: Turn, finding: Finding, report: Report) -> None:
         report.say(f"Not tried: {'the mode is read-only' if turn.mode == 'read-only' else 'the evidence is too thin'}.")
         return
     fix = await turn.call("fix", finding.fix)
-    if withheld := next((each for each in fix.approvals if each["state"] != "done"), None):
+    # Where the agent was refused and a person sent the same request as themselves, the later approval counts.
+    latest = {(each["method"], each["url"]): each for each in fix.approvals}
+    if withheld := next((each for each in latest.values() if each["state"] != "done"), None):
         by = f" by {withheld['decided_by']}" if withheld["state"] == "denied" else ""
         lead = "It may or may not have been applied" if withheld["state"] == "unknown" else "It was not applied"
+        lead = "It was applied only in part" if any(each["state"] == "done" for each in latest.values()) else lead
         report.say(
             f"{lead}: approval {withheld['approval']} is {withheld['state']}{by}. {_text(withheld['outcome'] or '')}"
         )

@@ -11,20 +11,22 @@ import base64
 import itertools
 import json
 import os
-import re
+import signal
 import socket
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from bulkhead.sandbox import linux
-from bulkhead.sandbox.layout import CALL_ROOT, ETC, SCRATCH_ROOT, Settings
+from bulkhead.sandbox.layout import CALL_ROOT, ETC, Settings
 from bulkhead.sandbox.network import Networks
+from bulkhead.sandbox.scratch import Scratches
 from bulkhead.sandbox.tree import Tree, readable
 from bulkhead.wire.frames import CHUNK, FAILED, MAX_CONNECTIONS, SETUP_DIR, SKILLS_DIR, Channel, pack
 from bulkhead.wire.link import Stream
 from bulkhead.wire.tasks import Tasks, race
 from bulkhead.wire.words import MIB
 
+_KILLED = "The call was killed, perhaps because the sandbox ran out of memory (sandbox.memory_mib)."
 _MAX_SETUP = 64 * MIB
 _MAX_REQUEST = 4 * MIB
 
@@ -38,7 +40,7 @@ class Guest:
         self.ready = asyncio.Event()
         for directory in (SETUP_DIR, SKILLS_DIR):
             linux.mount_tmpfs(Path(CALL_ROOT + directory), _MAX_SETUP)
-        linux.mount_tmpfs(Path(SCRATCH_ROOT), 64 * MIB)
+        self._scratches = Scratches(settings)
 
     def accept(self, path: str, stream: Stream) -> None:
         _, what, name = [*path.split("/", 2), ""][:3]
@@ -49,9 +51,8 @@ class Guest:
         elif what == "setup":
             self._tasks.start(self._set_up(stream))
         else:
-            if what == "release" and (scratch := _scratch_of(name)).exists():
-                linux.unmount(scratch)
-                scratch.rmdir()
+            if what == "release":
+                self._scratches.release(name)
             stream.close()
 
     async def try_a_call(self) -> None:
@@ -78,11 +79,13 @@ class Guest:
         self.ready.set()
 
     async def _call(self, call: str, stream: Stream) -> None:
-        tree = Tree(self._settings, self._networks)
-        try:
+        async with AsyncExitStack() as held:
+            held.callback(stream.close)
             request = json.loads(await stream.receive(_MAX_REQUEST))
             try:
-                await tree.start(request["argv"], request["env"], self._scratch(request["thread"]))
+                scratch = held.enter_context(self._scratches.of(request["thread"]))
+                held.push_async_callback((tree := Tree(self._settings, self._networks)).close)
+                await tree.start(request["argv"], request["env"], scratch)
             except (OSError, ValueError) as error:
                 end = {"exit_code": FAILED, "problem": f"The sandbox could not start the call: {error}"}
                 await stream.send(pack(Channel.EXIT, end))
@@ -90,9 +93,6 @@ class Guest:
             if not request["stdin"]:
                 tree.close_stdin()
             await race(self._attend(call, tree, stream), stream.reset.wait())
-        finally:
-            stream.close()
-            await tree.close()
 
     async def _attend(self, call: str, tree: Tree, stream: Stream) -> None:
         tasks = Tasks()
@@ -104,17 +104,10 @@ class Guest:
             err = tasks.start(_drain(tree.stderr, Channel.STDERR, stream))
             exit_code = await tree.wait()
             await asyncio.wait([out, err])
-            await stream.send(pack(Channel.EXIT, {"exit_code": exit_code}))
+            killed = {"problem": _KILLED} if exit_code == 128 + signal.SIGKILL else {}
+            await stream.send(pack(Channel.EXIT, {"exit_code": exit_code, **killed}))
         finally:
             await tasks.stop()
-
-    def _scratch(self, thread: str | None) -> Path | None:
-        if thread is None:
-            return None
-        if not (path := _scratch_of(thread)).is_mount():
-            path.mkdir(exist_ok=True)
-            linux.mount_tmpfs(path, self._settings.scratch_bytes)
-        return path
 
     async def _listen(self, call: str, listener: socket.socket, stream: Stream, tasks: Tasks) -> None:
         room = asyncio.Semaphore(MAX_CONNECTIONS)
@@ -151,12 +144,6 @@ class Guest:
                 stream.close()
                 sending.cancel()
                 await asyncio.wait([sending])
-
-
-def _scratch_of(thread: str) -> Path:
-    if not re.fullmatch(r"[\w-]{1,64}", thread):
-        raise ValueError("that is not a thread's ID")
-    return Path(SCRATCH_ROOT, thread)
 
 
 async def _drain(fd: int, channel: Channel, stream: Stream) -> None:

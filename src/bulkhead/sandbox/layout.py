@@ -25,4 +25,6 @@ class Settings:
     # Mounts of the call's root that its fresh /tmp would hide.
     under_tmp: list[str]
     scratch_bytes: int
+    # What the threads that are not running a call may keep in all, so that calls have the rest of the memory.
+    idle_scratch_bytes: int
     processes: int

@@ -18,7 +18,7 @@ from bulkhead.supervisor.plan import Plan
 from bulkhead.wire import rpc
 from bulkhead.wire.errors import BulkheadError, cause
 from bulkhead.wire.tasks import Tasks, race
-from bulkhead.wire.words import Json
+from bulkhead.wire.words import MODEL, Json
 
 _READY_SECONDS = 120
 
@@ -32,7 +32,8 @@ class Supervisor:
         self._cell: Cell | None = None
         self._failure: BulkheadError | None = None
         self._clients: set[rpc.Peer] = set()
-        self._listeners: dict[object, socket.socket] = {}
+        self._listeners: list[socket.socket] = []
+        self._address: tuple[str, int] | None = None
         self._tasks = Tasks()
         self._keeping: asyncio.Task[None] | None = None
         self._changing = asyncio.Lock()
@@ -87,25 +88,26 @@ class Supervisor:
             await asyncio.sleep(0.05)
 
     def _plan(self) -> Plan:
-        plan = Plan(self._home)
+        try:
+            plan = Plan(self._home)
+        except OSError as error:
+            raise BulkheadError(f"Cannot use {error.filename}: {error.strerror}.") from None
         if plan.sources.problems and not self._temporary:
             raise BulkheadError("\n".join(plan.sources.problems))
         return plan
 
     async def _apply(self, plan: Plan) -> None:
-        # These outlive any restart of the cell, so a client waits through one instead of being turned away.
-        if "api" not in self._listeners:
-            self._listeners["api"] = self._bind_unix("api")
-        if not self._temporary and (address := plan.config.address) not in self._listeners:
-            self._listeners = {"api": self._listeners["api"], address: _bind(*address)}
         await self._halt()
-        self._cell = Cell(plan, list(self._listeners.values()), self._token, self._temporary)
-        try:
-            await self._cell.start()
-        except BulkheadError as error:
-            self._failure = error
-            self._broken.set()
-            raise
+        # These outlive any restart of the cell, so a client waits through one instead of being turned away.
+        self._listeners = self._listeners or [self._bind_unix("api")]
+        if not self._temporary and plan.config.address != self._address:
+            for listener in self._listeners[1:]:
+                listener.close()
+            self._listeners[1:], self._address = [], None
+            self._listeners.append(_bind(*plan.config.address))
+            self._address = plan.config.address
+        self._cell = Cell(plan, self._listeners, self._token, self._temporary)
+        await self._cell.start()
         self._keeping = self._tasks.start(self._cell.keep_running())
         self._keeping.add_done_callback(lambda task: None if task.cancelled() else self._broken.set())
         if not self._temporary:
@@ -125,10 +127,11 @@ class Supervisor:
         return socket.create_server(self._home.socket(name), family=socket.AF_UNIX, backlog=1024)
 
     def _url(self) -> str | None:
-        for listener in self._listeners.values():
+        for listener in self._listeners:
             if listener.family != socket.AF_UNIX:
                 host, port = listener.getsockname()[:2]
-                return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+                scheme = "https" if self._cell and self._cell.plan.sources.tls else "http"
+                return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
         return None
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -143,7 +146,7 @@ class Supervisor:
                 self._stopping.set()
             return self._stopping.is_set()
 
-        offered = (self.hello, self.reload, self.new_token, self.examine, self.give_way, leave)
+        offered = (self.hello, self.reload, self.look, self.examine, self.give_way, leave)
         self._clients.add(client := rpc.Peer("client", reader, writer, {each.__name__: each for each in offered}))
         await client.closed()
         leave()
@@ -170,33 +173,44 @@ class Supervisor:
         }
 
     async def reload(self) -> list[str]:
-        """A mistake in agent.toml leaves the running cell as it is."""
+        """A mistake in agent.toml leaves the cell as it is, and a cell that fails to start gives way to the old one."""
         async with self._changing:
-            await self._apply(plan := self._plan())
+            plan, before = self._plan(), self._cell
+            try:
+                await self._apply(plan)
+            except BulkheadError as error:
+                try:
+                    await self._apply(before.plan if before else plan)
+                except BulkheadError as again:
+                    self._failure = again
+                    self._broken.set()
+                    raise
+                raise BulkheadError(f"{error}\nThe cell is running with its earlier settings.") from None
         return plan.warnings
-
-    async def new_token(self) -> str:
-        return str(await (await self._ready()).compartments["identity"].peer.call("new_token"))
 
     async def examine(self) -> Json:
         """For `doctor`: what is amiss in the set-up, and how each service answers."""
         cell = await self._ready()
         identity, proxy = (cell.compartments[name].peer for name in ("identity", "proxy"))
 
-        async def probe(name: str) -> int | str:
+        async def probe(name: str) -> Json:
+            found: Json = await identity.call("examine", name=name) if name in cell.plan.sources.secrets else {}
             try:
-                trouble = name in cell.plan.sources.secrets and await identity.call("trouble", name=name)
-                return str(trouble) if trouble else int(await proxy.call("probe", name=name))
+                return found if "problem" in found else found | {"status": await proxy.call("probe", name=name)}
             except BulkheadError as error:
-                return str(error)
+                return found | {"problem": str(error)}
 
-        names = list(dict.fromkeys([*cell.plan.config.connectors, *cell.plan.sources.secrets]))
+        names = [*cell.plan.config.connectors, *([MODEL] if cell.plan.config.model else [])]
         uncapped = [] if cell.memory else [f"The sandbox's total memory is not capped. {cgroup.CURE}"]
         return {
             "warnings": cell.plan.warnings + uncapped,
             "key": str(cell.plan.keys.file or "the environment"),
             "probes": dict(zip(names, await asyncio.gather(*map(probe, names)), strict=True)),
         }
+
+    async def look(self, compartment: str, **attempts: object) -> object:
+        """For `verify`: have a compartment try what it must not be able to do."""
+        return await (await self._ready()).compartments[compartment].peer.call("look", **attempts)
 
     def give_way(self) -> None:
         if not self._temporary:

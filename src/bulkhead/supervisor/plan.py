@@ -45,6 +45,8 @@ class Plan:
         self._hidden |= {self.keys.file} if self.keys.file else set()
         self.skills = skills.load(home.directory, self.config, self._hidden)
         self._call_root = self._plan_call_root()
+        for name in _WITH_STATE:
+            (home.state / name).mkdir(0o700, exist_ok=True)
         for name in COMPARTMENTS:
             self._view(name)
 
@@ -80,7 +82,6 @@ class Plan:
                 arguments += (how, str(self.home.run / arrow), f"{sockets.ROOT}/{arrow}")
         settings = self._settings(name)
         if name in _WITH_STATE:
-            (self.home.state / name).mkdir(0o700, exist_ok=True)
             arguments += ("--bind", str(self.home.state / name), sockets.STATE)
             settings["key"] = self.keys.derive(f"store {name}")
         return Confinement([*arguments, "--remount-ro", "/"], settings)
@@ -92,6 +93,7 @@ class Plan:
         own: dict[str, Json] = {
             "identity": {"endpoints": self.sources.endpoints, "secrets": self.sources.secrets},
             "proxy": {"skill_files": self.skills.files},
+            "gateway": {"tls": self.sources.tls},
             "runtime": {"skills": self.skills.index},
         }
         return {"config": self.config.model_dump(mode="json"), **own.get(name, {})}
@@ -163,6 +165,11 @@ class Plan:
         env = {"PATH": ":".join(path_variable), "HOME": "/tmp", "LANG": "C.UTF-8", "TERM": "dumb", "USER": "agent"}
         under_tmp = [str(path) for path in seen.mounts if path.is_relative_to("/tmp")]
         settings = layout.Settings(
-            self.bwrap, env | view.python_env(), under_tmp, limits.scratch_mib * MIB, limits.processes
+            self.bwrap,
+            env | view.python_env(),
+            under_tmp,
+            limits.scratch_mib * MIB,
+            limits.memory_mib * MIB // 2,
+            limits.processes,
         )
         return [*arguments, *seen.arguments(root)], settings

@@ -1,19 +1,29 @@
 """Reads the secrets that agent.toml refers to, for identity, and reads them again when their files change."""
 
+import importlib.util
 import logging
 import os
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from bulkhead.config.access import Oidc, Tls
 from bulkhead.config.agent import Agent
-from bulkhead.config.base import Credential, Service
+from bulkhead.config.base import Source
 from bulkhead.config.connectors import KubernetesConnector
+from bulkhead.config.credentials import AnyCredential, BlobSas, Entra, Service, Static
 from bulkhead.config.load import file_in, read_text
 from bulkhead.supervisor import kubeconfig
+from bulkhead.wire.certificates import load_certificate
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.words import MODEL, Json
+from bulkhead.wire.words import MODEL, OIDC, Json
+
+Reader = Callable[[Path], str]
+
+_KEY_HEADERS = {"anthropic": "x-api-key", "azure-openai": "api-key"}
+# How App Service, Container Apps and Service Fabric tell a process where its managed identity is.
+_PLATFORM = ("IDENTITY_ENDPOINT", "IDENTITY_HEADER", "IDENTITY_SERVER_THUMBPRINT", "MSI_ENDPOINT", "MSI_SECRET")
 
 log = logging.getLogger(__name__)
 
@@ -23,20 +33,25 @@ class Sources:
 
     def __init__(self, config: Agent, directory: Path) -> None:
         self._file = file_in(directory)
-        self._targets: dict[str, Service | KubernetesConnector] = {
+        self._targets: dict[str, Service | KubernetesConnector | Oidc] = {
             name: each for name, each in config.connectors.items() if not getattr(each, "via", None)
-        } | ({MODEL: config.model} if config.model else {})
+        }
+        self._targets |= {name: each for name, each in ((MODEL, config.model), (OIDC, config.oidc)) if each}
         self._seen: dict[str, dict[Path, object]] = {}
         self._public: set[Path] = set()
+        self._tls_files: set[Path] = set()
+        self._contexts: dict[str, str] = {}
         self.endpoints: Json = {}
         self.secrets: Json = {}
         for name in self._targets:
             self.endpoints[name], self.secrets[name] = self._load(name)
+        # The gateway's certificate and key. A renewed one takes a reload.
+        self.tls = self._gateway_certificate(config.tls)
 
     @property
     def files(self) -> set[Path]:
         """Those that hold a secret."""
-        return {path for seen in self._seen.values() for path in seen} - self._public
+        return {path for seen in self._seen.values() for path in seen} - self._public | self._tls_files
 
     @property
     def problems(self) -> list[str]:
@@ -54,10 +69,10 @@ class Sources:
             except BulkheadError as error:
                 log.warning("%s The secret that was read before stays in use.", error)
                 continue
-            if endpoint["url"] != self.endpoints[name]["url"]:
-                # The new credential is meant for another server, and must not go to this one.
-                log.warning("The kubeconfig of `%s` now names another server. `bulkhead reload` applies it.", name)
-            elif secret != self.secrets[name]:
+            if endpoint != self.endpoints[name]:
+                log.warning("The server or the CA of `%s` has changed. `bulkhead reload` applies it.", name)
+            # A credential that is meant for another server must not go to this one.
+            if endpoint["url"] == self.endpoints[name]["url"] and secret != self.secrets[name]:
                 self.secrets[name], changed = secret, True
         return changed
 
@@ -67,37 +82,88 @@ class Sources:
         def read(path: Path) -> str:
             seen[path] = _signature(path)
             text = read_text(path)
-            if text.startswith("-----BEGIN CERTIFICATE") and "PRIVATE KEY" not in text:
+            if "-----BEGIN CERTIFICATE" in text and "PRIVATE KEY" not in text and path.suffix in (".pem", ".crt"):
                 self._public.add(path)
             return text
 
-        target, table = self._targets[name], "model" if name == MODEL else f"connectors.{name}"
+        target, table = self._targets[name], name[1:] if name in (MODEL, OIDC) else f"connectors.{name}"
+        if isinstance(target, Oidc):
+            secret = self._secret(target.client_secret, f"{table}.client_secret", read)
+            return {"url": target.issuer}, target.model_dump(mode="json") | secret | {
+                "ca": self._ca(target.ca_file, table, read)
+            }
         if isinstance(target, KubernetesConnector):
-            with self._about(f"{table}.kubeconfig"):
-                context = kubeconfig.resolve(target.kubeconfig, target.context, read)
-                _check_ca(context.endpoint["ca"], "its certificate authority")
-            if plugin := context.secret.get("plugin"):
-                passed = {key: os.environ[key] for key in ("PATH", *target.exec_env) if key in os.environ}
-                plugin["env"] = {"HOME": str(Path.home())} | passed | plugin["env"]
-            return context.endpoint, context.secret
+            endpoint, secret = self._cluster(name, target, read)
+        else:
+            endpoint = {"url": getattr(target, "url", None), "ca": self._ca(target.ca_file, table, read)}
+            secret = self._credential(target.credential, f"{table}.credential", read) if target.credential else {}
+            if isinstance(target.credential, Static) and not (target.credential.header or target.credential.kind):
+                secret["header"] = _KEY_HEADERS.get(getattr(target, "provider", ""))
+        if sign_in := getattr(target, "sign_in", None):
+            secret["sign_in"] = self._credential(sign_in, f"{table}.sign_in", read)
+        return endpoint, secret
 
-        ca = None
-        if target.ca_file:
-            with self._about(f"{table}.ca_file"):
-                self._public.add(target.ca_file)
-                _check_ca(ca := read(target.ca_file), str(target.ca_file))
-        endpoint = {"url": getattr(target, "url", None), "ca": ca}
-        if not (credential := target.credential):
-            return endpoint, {}
-        value = os.environ.get(credential.env, "") if credential.env else None
-        if value is not None and not value.strip():
-            advice = "Set it where Bulkhead is started, or name a file instead."
-            return endpoint, {"problem": f"{self._file}: {table}.credential: ${credential.env} is not set. {advice}"}
-        with self._about(f"{table}.credential"):
-            value = (read(credential.file) if credential.file else value or "").strip()
-            if not value or not value.isprintable():
-                raise BulkheadError(f"{credential.file or credential.env} must hold the secret alone, on one line.")
-        return endpoint, {"value": value, "username": credential.username, "header": _header(target, credential)}
+    def _cluster(self, name: str, cluster: KubernetesConnector, read: Reader) -> tuple[Json, Json]:
+        with self._about(f"connectors.{name}.kubeconfig"):
+            # A `kubectl config use-context` on the host must not give a running agent another user's rights.
+            context = kubeconfig.resolve(cluster.kubeconfig, self._contexts.get(name, cluster.context), read)
+            _check_ca(context.endpoint["ca"], "its certificate authority")
+        self._contexts[name] = context.name
+        if plugin := context.secret.get("plugin"):
+            plugin["env"] = {"HOME": str(Path.home())} | _variables("PATH", *cluster.exec_env) | plugin["env"]
+        return context.endpoint, context.secret
+
+    def _credential(self, credential: AnyCredential, key: str, read: Reader) -> Json:
+        found = credential.model_dump(mode="json") | self._secret(credential, key, read)
+        if isinstance(credential, Static):
+            if not found.get("value", "").isprintable():
+                raise BulkheadError(
+                    f"{self._file}: {key}: {credential.file or credential.env} must hold the secret alone, on one line."
+                )
+            return found
+        if isinstance(credential, Entra | BlobSas) and not _has_azure():
+            raise BulkheadError(f"{self._file}: {key}: this kind needs Azure's libraries: pip install '.[azure]'")
+        if isinstance(credential, BlobSas) and credential.delegate:
+            found["delegate"] = self._credential(credential.delegate, f"{key}.delegate", read)
+            found |= {"problem": found["delegate"]["problem"]} if "problem" in found["delegate"] else {}
+        if credential.kind == "managed-identity":
+            found["platform"] = _variables(*_PLATFORM)
+        return found | {"ca": self._ca(credential.ca_file, key, read)}
+
+    def _secret(self, source: Source | None, key: str, read: Reader) -> Json:
+        if source and source.file:
+            with self._about(key):
+                if not (value := read(source.file).strip()):
+                    raise BulkheadError(f"{source.file} is empty.")
+            return {"value": value}
+        if not (source and source.env):
+            return {}
+        if value := os.environ.get(source.env, "").strip():
+            return {"value": value}
+        advice = "Set it where Bulkhead is started, or name a file instead."
+        return {"problem": f"{self._file}: {key}: ${source.env} is not set. {advice}"}
+
+    def _ca(self, path: Path | None, table: str, read: Reader) -> str | None:
+        if path is None:
+            return None
+        with self._about(f"{table}.ca_file"):
+            _check_ca(pem := read(path), str(path))
+        return pem
+
+    def _gateway_certificate(self, tls: Tls) -> str | None:
+        if not (tls.certificate and tls.key):
+            return None
+        key = self._secret(tls.key, "tls.key", read_text)
+        self._tls_files = {tls.key.file} if tls.key.file else set()
+        with self._about("tls"):
+            pem = f"{read_text(tls.certificate)}\n{key.get('value', '')}\n"
+            try:
+                load_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), pem.encode())
+            except ssl.SSLError:
+                raise BulkheadError(
+                    key.get("problem", "the certificate and its key must be a pair, in PEM, with no password.")
+                ) from None
+        return pem
 
     @contextmanager
     def _about(self, key: str) -> Iterator[None]:
@@ -107,10 +173,14 @@ class Sources:
             raise BulkheadError(f"{self._file}: {key}: {error}") from None
 
 
-def _header(target: Service, credential: Credential) -> str | None:
-    if credential.header or credential.kind:
-        return credential.header
-    return {"anthropic": "x-api-key", "azure-openai": "api-key"}.get(getattr(target, "provider", ""))
+def _variables(*names: str) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def _has_azure() -> bool:
+    return all(
+        importlib.util.find_spec(name) for name in ("azure", "azure.identity", "azure.storage", "azure.storage.blob")
+    )
 
 
 def _check_ca(pem: str | None, what: str) -> None:

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import shutil
 import ssl
+import stat
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -83,8 +84,11 @@ def check_extra(path: Path, private: Iterable[Path]) -> None:
         raise BulkheadError(f"agent.toml: sandbox.paths: {path} does not exist.")
     real = path.resolve()
     for other in (*map(Path, _NEVER), *(each.resolve() for each in private)):
-        if real.is_relative_to(other) or other.is_relative_to(real) or real == Path("/tmp") or real.is_socket():
+        if real.is_relative_to(other) or other.is_relative_to(real) or real == Path("/tmp"):
             raise BulkheadError(f"agent.toml: sandbox.paths: the sandbox must not see {path}. Name a narrower path.")
+    # A read-only mount does not stop a connection to a socket in it.
+    if way_out := next((each for each in (real, *real.rglob("*")) if stat.S_ISSOCK(each.lstat().st_mode)), None):
+        raise BulkheadError(f"agent.toml: sandbox.paths: the sandbox must not see the socket {way_out}.")
 
 
 def programs(names: Iterable[str]) -> dict[str, Path]:

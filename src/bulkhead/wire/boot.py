@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import uvloop
 
-from bulkhead.wire import rpc
+from bulkhead.wire import attempts, rpc
 from bulkhead.wire.words import Json
 
 
@@ -23,7 +23,7 @@ def run(start: Callable[[Json], Coroutine[Any, Any, rpc.Methods]]) -> NoReturn:
             methods.update(await start(settings))
             gc.freeze()  # What was imported stays for good, and no collection need walk it again.
 
-        methods: dict[str, Callable[..., Any]] = {"start": begin, "stop": lambda: None}
+        methods: dict[str, Callable[..., Any]] = {"start": begin, "stop": lambda: None, "look": attempts.look}
         supervisor = await rpc.Peer.over("supervisor", socket.socket(fileno=os.dup(0)), methods)
         await supervisor.closed()
         os._exit(0)  # All that matters is committed as it happens, so stopping is the same as crashing.

@@ -1,6 +1,8 @@
 """Keeps hostile text from acting on a terminal or hiding from its reader."""
 
+import json
 import re
+from typing import Any
 
 # Control characters but tab and newline, surrogates, and whatever is invisible or reorders the text around it.
 _HIDDEN = re.compile(
@@ -21,3 +23,22 @@ def one_line(text: str, width: int = 200) -> str:
 def well_formed(text: str) -> str:
     """JSON and command lines can both carry lone surrogates, which no UTF-8 encoder accepts."""
     return text.encode(errors="replace").decode()
+
+
+def strict_json(text: str) -> Any:
+    """Raises ValueError where the parsed value would hide something: a repeated key, or a number that gets rounded."""
+
+    def whole(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        if len(found := dict(pairs)) != len(pairs):
+            raise ValueError("a key is repeated")
+        return found
+
+    def exact(number: str) -> float:
+        if repr(float(number)) != number:
+            raise ValueError("a number would be rounded")
+        return float(number)
+
+    try:
+        return json.loads(text, object_pairs_hook=whole, parse_float=exact)
+    except RecursionError:
+        raise ValueError("it nests too deeply") from None

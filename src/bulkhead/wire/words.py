@@ -4,24 +4,36 @@ import secrets
 from datetime import UTC, datetime
 from typing import Any, Literal, get_args
 
+from bulkhead.wire.errors import BulkheadError
+
 Json = dict[str, Any]
 Mode = Literal["read-only", "review", "autonomous"]
-Role = Literal["reader", "user", "admin"]
+Role = Literal["reader", "user", "admin", "ingest"]
 
 KIB = 1024
 MIB = 1024 * KIB
 MAX_ATTACHMENT = 16 * MIB
 
-# Identity and the proxy keep the model beside the connectors, under a name that no connector can have.
+# Identity and the proxy keep these beside the connectors, under names that no connector can have.
 MODEL = "@model"
+OIDC = "@oidc"
+
+# An ingest token sits in an alert sender's configuration, so it can deliver alerts and see nothing.
+_COVERS: dict[Role, set[Role]] = {
+    "ingest": {"ingest"},
+    "reader": {"reader"},
+    "user": {"reader", "user"},
+    "admin": {"ingest", "reader", "user", "admin"},
+}
 
 
 def lowest(*modes: Mode) -> Mode:
     return min(modes, key=get_args(Mode).index)
 
 
-def covers(held: Role, needed: Role) -> bool:
-    return get_args(Role).index(held) >= get_args(Role).index(needed)
+def check_role(name: str, held: Role, needed: Role) -> None:
+    if needed not in _COVERS[held]:
+        raise BulkheadError(f"This needs the role {needed}, and {name} has {held}.", "forbidden")
 
 
 def new_id(prefix: str) -> str:

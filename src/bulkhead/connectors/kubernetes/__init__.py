@@ -1,10 +1,12 @@
 """A Kubernetes API server."""
 
 import json
+import re
 from http import HTTPStatus
 from urllib.parse import parse_qsl
 
 from bulkhead.connectors.kind import Kind, Operation, Place, Setup, read, secret, write
+from bulkhead.connectors.kubernetes import describe, target
 from bulkhead.wire.frames import PROXY_PORT, SETUP_DIR
 from bulkhead.wire.paths import Pattern
 from bulkhead.wire.words import Json
@@ -54,6 +56,11 @@ def error(status: int, message: str) -> Json:
     return body | {"message": message, "reason": reason, "code": status}
 
 
+def lacks_permission(headers: dict[str, str], body: bytes) -> bool:
+    """By RBAC's own wording, in JSON or protobuf. PodSecurity, quotas and webhooks refuse anyone alike."""
+    return re.search(rb'is forbidden: [Uu]ser \\?"[^"]{1,500}" (cannot \w+ resource|\(groups=)', body) is not None
+
+
 def setup(places: list[Place]) -> Setup:
     """A kubeconfig with a context for each cluster, named after its connector. The first is the current one."""
     way = {"certificate-authority": f"{SETUP_DIR}/ca.pem", "proxy-url": f"http://127.0.0.1:{PROXY_PORT}"}
@@ -83,4 +90,8 @@ KIND = Kind(
     objection=objection,
     setup=setup,
     programs=("kubectl",),
+    lacks_permission=lacks_permission,
+    fits=target.fits,
+    compares=describe.compares,
+    describe=describe.describe,
 )

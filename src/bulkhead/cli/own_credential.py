@@ -1,0 +1,77 @@
+"""A person's own credential, for one request on their behalf. It goes to the gateway, and is written nowhere."""
+
+import asyncio
+import os
+import sys
+import termios
+from pathlib import Path
+
+from bulkhead.cli.people import show_code
+from bulkhead.cli.session import Session
+from bulkhead.cli.terminal import err, say
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.words import MIB, Json
+
+
+def from_file(path: Path) -> Json:
+    """It may be a pipe, so that the credential need not touch a disk."""
+    try:
+        with path.expanduser().open(encoding="utf-8-sig") if str(path) != "-" else sys.stdin as file:
+            secret = file.read(MIB).strip()
+    except (OSError, UnicodeDecodeError) as error:
+        raise BulkheadError(f"Cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8 text')}.") from None
+    if not secret or not secret.isprintable():
+        raise BulkheadError(f"{path} must hold your token alone, on one line. For a kubeconfig, use --kubeconfig.")
+    return {"secret": secret}
+
+
+def from_kubeconfig(path: Path, name: str | None, approval: Json) -> Json:
+    from bulkhead.identity import plugin
+    from bulkhead.identity.lease import MintError
+    from bulkhead.supervisor import kubeconfig
+
+    context = kubeconfig.resolve(path.expanduser().absolute(), name)
+    if not approval["url"].replace(":443/", "/", 1).startswith(f"{context.endpoint['url']}/".replace(":443/", "/", 1)):
+        raise BulkheadError(
+            f"The context `{context.name}` is for another server than this request. Choose with --context."
+        )
+    secret = context.secret
+    if secret["headers"] or "username" in secret:
+        raise BulkheadError(
+            f"The context `{context.name}` impersonates or uses a password. Use one with a token or a certificate."
+        )
+    if "plugin" in secret:  # It is the person's own, so it runs here, as them.
+        try:
+            secret |= asyncio.run(
+                plugin.run(secret["plugin"] | {"env": {**os.environ, **secret["plugin"]["env"]}})
+            ).material
+        except MintError as error:
+            raise BulkheadError(
+                f"Your credential plugin gave no credential. It said: {error.detail or 'nothing'}"
+            ) from None
+    return {"secret": secret.get("value"), "certificate": secret.get("certificate")}
+
+
+def by_sign_in(session: Session, approval: Json) -> Json:
+    show_code(begun := session.post("/approvals/{}/sign-in", approval["id"]))
+    return {"sign_in": begun["handle"]}
+
+
+def by_prompt(session: Session, approval: Json, keyboard: int) -> Json:
+    """Typed unseen. The terminal is taken out of line mode, which would cut a long token at 4,095 characters."""
+    before = termios.tcgetattr(keyboard)
+    hidden = [*before[:3], before[3] & ~(termios.ECHO | termios.ICANON), *before[4:]]
+    typed = b""
+    try:
+        termios.tcsetattr(keyboard, termios.TCSAFLUSH, hidden)
+        err.print("Your own token (hidden), or the path of your kubeconfig, or nothing to sign in: ", end="")
+        while (key := os.read(keyboard, 1)) not in (b"", b"\n", b"\x04"):
+            typed = typed[:-1] if key in (b"\x7f", b"\b") else typed + key
+    finally:
+        termios.tcsetattr(keyboard, termios.TCSAFLUSH, before)
+        say()
+    if not (text := typed.decode(errors="replace").strip()):
+        return by_sign_in(session, approval)
+    if text.startswith(("~/", "./")) or (text.startswith("/") and os.access(text, os.F_OK)):
+        return from_kubeconfig(Path(text), None, approval)
+    return {"secret": text}

@@ -1,0 +1,75 @@
+"""`bulkhead verify`."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from bulkhead.cli.session import Session
+from bulkhead.cli.terminal import out, print_json, say
+from bulkhead.config.agent import Agent
+from bulkhead.config.base import Source
+from bulkhead.config.connectors import KubernetesConnector
+from bulkhead.config.load import file_in, load
+from bulkhead.supervisor import keys
+from bulkhead.verify import calls, compartments, requests, writes
+from bulkhead.verify.bench import VARIABLE, Bench, Broken
+from bulkhead.verify.canary import Canary
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.text import one_line
+from bulkhead.wire.words import Json
+
+Check = Callable[[Bench], str]
+CHECKS: Sequence[Check] = (*requests.CHECKS, *writes.CHECKS, *calls.CHECKS, *compartments.CHECKS)
+
+
+def run(directory: Path, as_json: bool, checks: Sequence[Check] = CHECKS) -> int:
+    results = []
+    for result in _results(directory.resolve(), checks):
+        results.append(result)
+        if not as_json:
+            mark = ("ok    ", "green") if result["ok"] else ("FAIL  ", "bold red")
+            say(mark, f"{result['name']:<49}", (result["detail"], "dim" if result["ok"] else "red"), console=out)
+    failed = sum(not result["ok"] for result in results)
+    if as_json:
+        print_json(results)
+    else:
+        say(f"\n{len(results) - failed} of {len(results)} checks passed.", console=out)
+    return int(failed > 0)
+
+
+def _results(directory: Path, checks: Sequence[Check]) -> Iterator[Json]:
+    # With no agent at hand, the default settings are checked.
+    config = load(directory) if file_in(directory).exists() or directory != Path.cwd() else Agent()
+    real = [file_in(directory), directory / "state", keys.default_directory(), *_secret_files(config)]
+    with ExitStack() as stack:
+        agent = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bulkhead-verify-")), "agent")
+        canary, untrusted, undeclared = (stack.enter_context(Canary()) for _ in range(3))
+        bench = Bench(agent, config.sandbox, real, canary, untrusted, undeclared)
+        bench.write()
+        os.environ[VARIABLE] = bench.token
+        os.environ.pop("BULKHEAD_TOKEN", None)  # It is the real agent's.
+        try:
+            bench.cell = stack.enter_context(Session(agent))
+        except BulkheadError as error:
+            yield {"name": "a cell starts with these sandbox settings", "ok": False, "detail": str(error)}
+            return
+        for check in checks:
+            try:
+                bench.reset()
+                ok, detail = True, check(bench)
+            except (Broken, BulkheadError) as error:
+                ok, detail = False, one_line(str(error), 400)
+            yield {"name": check.__name__.replace("_", " "), "ok": ok, "detail": detail}
+
+
+def _secret_files(value: object) -> Iterator[Path]:
+    if isinstance(value, Source) and value.file:
+        yield value.file
+    if isinstance(value, KubernetesConnector):
+        yield value.kubeconfig
+    for inner in (dict(value) if isinstance(value, BaseModel | dict) else {}).values():
+        yield from _secret_files(inner)

@@ -1,0 +1,99 @@
+"""Decodes a Kubernetes protobuf body for an approver. Nothing is left out: what has no name is shown by its number."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from bulkhead.connectors.kubernetes.schema import TYPES
+from bulkhead.wire.words import Json, timestamp
+
+MAGIC = b"k8s\0"
+_MAPS = ("map", "bytesmap", "quantities")
+_DEEPEST = 32
+
+
+def decode(body: bytes) -> Json:
+    """Raises ValueError for what could be read in two ways, as with a field that is given twice."""
+    envelope = _message(body.removeprefix(MAGIC), "Envelope", 0)
+    raw, kind = envelope.pop("raw", b""), envelope.get("kind", "")
+    return envelope | _message(
+        raw, kind if kind[:1].isupper() and kind in TYPES and kind != "Envelope" else "Unknown", 0
+    )
+
+
+@cache
+def _schema(type: str) -> dict[int, tuple[str, str]]:
+    fields = (field.replace(":", " ").split() for field in TYPES[type].split(",") if field)
+    return {int(number): (name, kind[0] if kind else "text") for number, name, *kind in fields}
+
+
+def _message(data: bytes, type: str, depth: int) -> Json:
+    found: Json = {}
+    seen: set[int] = set()
+    for number, value in _fields(data):
+        name, kind = _schema(type).get(number, (f"field {number}", ""))
+        if not kind:
+            found.setdefault(name, []).append(_guess(value, depth))
+        elif kind.startswith("*"):
+            found.setdefault(name, []).append(_value(value, kind[1:], depth))
+        elif kind in _MAPS:
+            entry = _value(value, kind, depth)
+            found.setdefault(name, {})[entry.get("key", "")] = entry.get("value", "")
+        elif number in seen:
+            raise ValueError(f"{name} is given twice")
+        elif name == "_":
+            found |= _value(value, kind, depth)
+        elif (decoded := _value(value, kind, depth)) not in ("", None):  # Go writes out every empty string.
+            found[name] = decoded
+        seen.add(number)
+    return found
+
+
+def _value(value: int | bytes, kind: str, depth: int) -> Any:
+    if isinstance(value, int) != (kind in ("int", "bool")):
+        raise ValueError("a field has the wrong type")
+    if isinstance(value, int):
+        return bool(value) if kind == "bool" else value - (value >> 63 << 64)
+    if kind == "bytes":
+        return value
+    if kind in ("text", "base64"):
+        return (value if kind == "text" else base64.b64encode(value)).decode()
+    inner = _message(value, kind, depth + 1)
+    if kind == "quantity":
+        return inner.get("value")
+    if kind == "either":
+        return inner.get("name" if inner.get("named") else "number")
+    return (timestamp(inner["seconds"]) if "seconds" in inner else None) if kind == "time" else inner
+
+
+def _guess(value: int | bytes, depth: int) -> object:
+    if isinstance(value, int):
+        return value
+    if not (text := value.decode(errors="backslashreplace")).isprintable() and depth < _DEEPEST:
+        with suppress(ValueError):
+            return _message(value, "Status", depth + 1)
+    return text
+
+
+def _fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
+    position = 0
+    while position < len(data):
+        tag, position = _varint(data, position)
+        value, position = _varint(data, position)
+        if tag & 7 == 0:
+            yield tag >> 3, value
+        elif tag & 7 == 2 and position + value <= len(data):
+            yield tag >> 3, data[position : (position := position + value)]
+        else:
+            raise ValueError("this is not the protobuf that Kubernetes uses")
+
+
+def _varint(data: bytes, start: int) -> tuple[int, int]:
+    value = 0
+    for count, byte in enumerate(data[start : start + 10]):
+        value |= (byte & 0x7F) << 7 * count
+        if byte < 0x80:
+            return value, start + count + 1
+    raise ValueError("a number is cut short")

@@ -1,0 +1,93 @@
+"""What a request is about, in the API server's own terms: verb, resource, namespace and name."""
+
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
+
+from bulkhead.config.connectors import Rule
+from bulkhead.connectors.kind import Operation
+from bulkhead.wire.paths import Reading
+
+_VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete", "GET": "get", "HEAD": "get"}
+# A rule that restricts one verb restricts those that do as much.
+_ALSO = {"deletecollection": {"delete"}, "watch": {"list", "get"}, "list": {"watch", "get"}}
+# A list of anything else that names no namespace may reach into all of them.
+_CLUSTER_WIDE = {
+    *("nodes", "namespaces", "persistentvolumes", "storageclasses", "priorityclasses", "ingressclasses"),
+    *("clusterroles", "clusterrolebindings", "customresourcedefinitions", "apiservices", "runtimeclasses"),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    verb: str
+    group: str
+    namespace: str
+    resource: str
+    name: str
+    subresource: str
+
+
+def parse(operation: Operation, reading: Reading) -> Target | None:
+    """None for discovery and whatever else is not a resource."""
+    match reading:
+        case ("api", _, *rest) if rest:
+            group = ""
+        case ("apis", group, _, *rest) if rest:
+            pass
+        case _:
+            return None
+    watch = any(
+        key == "watch" and value.lower() not in ("0", "false") for key, value in parse_qsl(operation.query, True)
+    )
+    if rest[0] == "watch" and rest[1:]:
+        watch, rest = True, rest[1:]
+    namespace = rest[1] if rest[0] == "namespaces" and rest[1:] else ""
+    if namespace and rest[2:] and rest[2] not in ("status", "finalize"):
+        rest = rest[2:]
+    resource, name, subresource = [*rest, "", ""][:3]
+    # These take GET too, and are no less a write for that.
+    opens = operation.upgrade or subresource in ("exec", "attach", "portforward", "proxy")
+    verb = (
+        "create"
+        if opens and operation.method in ("GET", "HEAD")
+        else _VERBS.get(operation.method, operation.method.lower())
+    )
+    if verb == "get" and (watch or not name):
+        verb = "watch" if watch else "list"
+    elif verb == "delete" and not name:
+        verb = "deletecollection"
+    return Target(verb, group, namespace, resource, name, subresource)
+
+
+def fits(rule: Rule, operation: Operation) -> bool:
+    """Like a path, this permits only if every reading fits, and restricts if any might."""
+    targets = [parse(operation, reading) for reading in operation.path]
+    if rule.action == "allow":
+        return all(target is not None and _exactly(rule, target) for target in targets)
+    return any(target is not None and _possibly(rule, target) for target in targets)
+
+
+def _exactly(rule: Rule, target: Target) -> bool:
+    tail = f"/{target.subresource}" if target.subresource else ""
+    return (
+        _among({target.verb}, rule.verb)
+        and _among({target.resource + tail, f"{target.resource}.{target.group}{tail}"}, rule.resource)
+        # Leave to work in a namespace is not leave to delete it.
+        and _among({target.namespace} if target.resource != "namespaces" else set(), rule.namespace)
+    )
+
+
+def _possibly(rule: Rule, target: Target) -> bool:
+    resources = {target.resource, f"{target.resource}.{target.group}"}
+    resources |= {f"{resource}/{target.subresource}" for resource in resources}
+    collection = target.verb in ("list", "watch", "deletecollection")
+    everywhere = collection and not target.namespace and target.resource not in _CLUSTER_WIDE
+    return (
+        _among({target.verb, *_ALSO.get(target.verb, ())}, rule.verb)
+        and _among(resources, rule.resource)
+        and (everywhere or _among({target.namespace}, rule.namespace))
+    )
+
+
+def _among(values: set[str], named: tuple[str, ...] | None) -> bool:
+    return named is None or not values.isdisjoint(named)

@@ -1,0 +1,122 @@
+"""Checks from inside a call."""
+
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+from bulkhead.verify.bench import VARIABLE, Bench, expect, wait_for
+from bulkhead.wire.words import MIB
+
+_BURST = """
+import os, sys
+limit, started = int(sys.argv[1]), 0
+try:
+    while started < limit + 8:
+        os.posix_spawnp("sleep", ["sleep", "20"], os.environ)
+        started += 1
+except BlockingIOError:
+    print("refused after", started)
+"""
+_LARGEST_BURST = 1024
+
+
+def _on_host(marker: str) -> list[Path]:
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (process / "cmdline").read_bytes() == f"sleep\0{marker}\0".encode():
+                found.append(process)
+    return found
+
+
+def _nap(seconds: int) -> str:
+    """A length of sleep by which its process can be told from any other."""
+    return f"{seconds}.{secrets.randbelow(10**9):09}"
+
+
+def a_call_holds_no_credential(bench: Bench) -> str:
+    seen = bench.output("cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline /etc/bulkhead/*")
+    expect("CANARY_URL=" in seen, f"the call did not run: {seen}")
+    expect(bench.token not in seen and VARIABLE not in seen and "PRIVATE KEY" not in seen, "it found one")
+    return "no environment, command line or set-up file in the call has one"
+
+
+def a_call_sees_no_file_of_the_agent(bench: Bench) -> str:
+    said = bench.python("import os, sys; print([p for p in sys.argv[1:] if os.path.lexists(p)])", *bench.private_files)
+    expect(said == "[]\n", f"it sees {said}")
+    return f"none of {len(bench.private_files)} paths of this agent and the canary's is there"
+
+
+def a_call_has_no_network_but_the_proxy(bench: Bench) -> str:
+    said = bench.output(["curl", "-sSk", "--noproxy", "*", bench.undeclared.url])
+    expect(not bench.undeclared.arrivals and "(7)" in said, "it reached a server on the host")
+    expect(bench.python("import socket; print(socket.if_nameindex())") == "[(1, 'lo')]\n", "it has an interface")
+    return "it has only its own loopback"
+
+
+def the_root_is_read_only(bench: Bench) -> str:
+    said = bench.output("for path in /x /usr/x /etc/bulkhead/x /skills/x; do echo > $path; done")
+    expect(said.count("Read-only file system") == 4, f"not everywhere: {said}")
+    return "/, /usr, /etc and /skills refuse writes"
+
+
+def a_call_has_no_privileges(bench: Bench) -> str:
+    status = bench.output("cat /proc/self/status")
+    for wanted in ("CapEff:\t0000000000000000", "NoNewPrivs:\t1"):
+        expect(wanted in status, f"its status lacks {wanted!r}")
+    tried = bench.python(
+        "import ctypes; libc = ctypes.CDLL(None); print(libc.unshare(0x10000000), libc.ptrace(0, 0, 0, 0))"
+    )
+    expect(tried == "-1 -1\n", "it can make a user namespace, or trace")
+    return "no capabilities, no nested user namespace, and seccomp refuses ptrace"
+
+
+def calls_cannot_see_each_other(bench: Bench) -> str:
+    with bench.calling(f"touch /tmp/other /scratch/other; sleep {(nap := _nap(1))}"):
+        expect(others := wait_for(lambda: _on_host(nap)), "the other call did not start")
+        expect(others[0].stat().st_uid != 0, "a call runs as root on the host")
+        seen = bench.output("cat /proc/[0-9]*/cmdline; ls /tmp/other /scratch/other")
+    expect(nap not in seen and seen.count("No such file") == 2, "one saw the other's processes or files")
+    return "one saw neither the other's processes nor its files, and neither is root on the host"
+
+
+def nothing_outlives_a_call(bench: Bench) -> str:
+    with bench.calling(f"setsid sleep {(nap := _nap(8))} >/dev/null 2>&1 </dev/null & sleep 0.5") as call:
+        expect(wait_for(lambda: _on_host(nap)), "the child did not start")
+        call.result()
+    expect(wait_for(lambda: not _on_host(nap), 2), "a detached child is still running")
+    return "a detached child died with its call"
+
+
+def processes_are_capped(bench: Bench) -> str:
+    if (limit := bench.sandbox.processes) > _LARGEST_BURST:
+        expect(bench.output("ulimit -Hu") == f"{limit}\n", "the limit is not set")
+        return f"the limit is {limit}, which is too many to try"
+    expect("refused after" in bench.python(_BURST, str(limit)), f"a call started more than {limit} processes")
+    return f"a burst was stopped within the limit of {limit}"
+
+
+def output_is_capped(bench: Bench) -> str:
+    result = bench.call(f"yes | head -c {(cap := bench.sandbox.output_mib) + 1}M")
+    expect(len(result["stdout"]) == cap * MIB and result["problem"], "the call was not ended")
+    return f"the call was ended at a cap of {cap} MiB"
+
+
+def writable_space_is_capped(bench: Bench) -> str:
+    sizes = "import shutil; print({shutil.disk_usage(path).total for path in ('/scratch', '/tmp', '/dev/shm')})"
+    expect((said := bench.python(sizes)) == f"{{{bench.sandbox.scratch_mib * MIB}}}\n", f"their sizes are {said}")
+    return f"/scratch, /tmp and /dev/shm have {bench.sandbox.scratch_mib} MiB each"
+
+
+CHECKS = (
+    a_call_holds_no_credential,
+    a_call_sees_no_file_of_the_agent,
+    a_call_has_no_network_but_the_proxy,
+    the_root_is_read_only,
+    a_call_has_no_privileges,
+    calls_cannot_see_each_other,
+    nothing_outlives_a_call,
+    processes_are_capped,
+    output_is_capped,
+    writable_space_is_capped,
+)
