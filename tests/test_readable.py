@@ -40,7 +40,10 @@ def shown(agent, command):
             "set image deployment/web app=shop/app:2",
             "set the image of container app in deployment read/web from shop/app:1 to shop/app:2",
         ),
-        ("rollout undo deployment/web", "change 2 fields of deployment read/web"),
+        (
+            "rollout undo deployment/web",
+            "set the image of container app in deployment read/web from shop/app:2 to shop/app:1",
+        ),
         ("rollout restart deployment/web", "restart deployment read/web"),
         ("set env deployment/web A- B=9 Z=0", "change 3 fields of deployment read/web"),
         (

@@ -87,6 +87,7 @@ SWITCHES = {
             "self._networks.take()",
             "__import__('types').SimpleNamespace(close=int, listener=socket.socket(), entered=ExitStack)",
         ),
+        ("sandbox/tree.py", "self._networks.prepare()", "pass"),
         ("sandbox/guest.py", "tasks.start(self._listen(call, tree.listener, stream, tasks))", "pass"),
     ],
     "the_root_is_read_only": [("sandbox/tree.py", ROOT_BIND, '"--bind", CALL_ROOT, "/"')],
@@ -145,7 +146,8 @@ def test_a_check_fails_when_its_protection_is_switched_off(make, check):
     agent.root.chmod(0o755)
     copy = shutil.copytree(Path(bulkhead.__file__).parent, agent.root / "copy" / "bulkhead")
     for file, piece, instead in SWITCHES[check]:
-        assert piece in (source := (copy / file).read_text()), f"{file} has changed"
+        source = (copy / file).read_text()
+        assert piece in source, f"{file} has changed"
         (copy / file).write_text(source.replace(piece, instead))
     program = (
         "import pathlib, sys; from bulkhead.cli import verify;"

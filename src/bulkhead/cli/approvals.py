@@ -3,11 +3,12 @@
 import time
 from pathlib import Path
 
-from bulkhead.cli import ask, own_credential
-from bulkhead.cli.prompt import ON_BEHALF, Approver, find_keyboard, how_to_approve, panel
+from bulkhead.cli import approval_view, ask, own_credential
+from bulkhead.cli.prompt import Approver, find_keyboard, how_to_approve
 from bulkhead.cli.session import Session
 from bulkhead.cli.terminal import err, local_time, out, print_json, print_table, say
 from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.words import ON_BEHALF
 
 _OUTCOME_SECONDS = 5
 
@@ -28,7 +29,7 @@ def show(session: Session, id: str, as_json: bool) -> None:
     if as_json:
         print_json(approval)
     else:
-        out.print(panel(approval))
+        approval_view.show(approval, out)
 
 
 def approve(
@@ -44,7 +45,7 @@ def approve(
     elif sign_in:
         own = own_credential.by_sign_in(session, approval)
     elif (approval["kind"], approval["state"]) == (ON_BEHALF, "pending") and (keyboard := find_keyboard()) is not None:
-        err.print(panel(approval))
+        approval_view.show(approval, err)
         own = own_credential.by_prompt(session, approval, keyboard)
     # A thread that this yes wakes would stop with the temporary cell, so it is followed to its end.
     thread = session.get("/threads/{}", approval["thread"]) if approval["thread"] and session.started else None

@@ -1,87 +1,18 @@
-"""Shows an approval as the proxy's ledger has it, and takes a person's decision."""
+"""Takes a person's decision on an approval."""
 
-import base64
-import json
 import os
 import select
 import sys
 import termios
 from contextlib import suppress
-from urllib.parse import parse_qsl, urlsplit
 
-from rich.console import Group
-from rich.panel import Panel
-from rich.table import Table
-
-from bulkhead.cli import own_credential
+from bulkhead.cli import approval_view, own_credential
 from bulkhead.cli.session import Session
-from bulkhead.cli.terminal import err, local_time, say, text
+from bulkhead.cli.terminal import err, say, text
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.text import one_line, strict_json
-from bulkhead.wire.words import Json
+from bulkhead.wire.words import ON_BEHALF, Json
 
 _PROMPT_LINES = 60
-ON_BEHALF = "on-behalf-of"
-
-
-def panel(approval: Json, most_lines: int | None = None) -> Panel:
-    request = [text((approval["summary"], "bold"))]
-    for change in (changes := approval["changes"] or [])[:most_lines]:
-        old, new = (one_line(json.dumps(change[key], ensure_ascii=False), 300) for key in ("old", "new"))
-        values: tuple[str | tuple[str, str], ...]
-        values = (" removed, was ", (old, "red")) if change["new"] is None else (" ", (new, "green"))
-        values = values if None in (change["old"], change["new"]) else (" ", (old, "red"), " → ", (new, "green"))
-        request.append(text(f"  {one_line(change['field'])}:", *values))
-    if most_lines and len(changes) > most_lines:
-        request.append(text((f"  … and {len(changes) - most_lines} more changes", "bold yellow")))
-    request += (text(""), text((f"{approval['method']} {approval['url']}", "cyan")))
-    if "%" in (query := urlsplit(approval["url"]).query) or "+" in query:
-        pairs = parse_qsl(query, keep_blank_values=True)
-        request += (text((f"  {name} = {json.dumps(value, ensure_ascii=False)}", "cyan")) for name, value in pairs)
-    request += (text((f"{name}: {value}", "dim")) for name, value in approval["headers"])
-    if approval["body_bytes"]:
-        lines = _body(approval).split("\n")
-        request.append(text("\n", "\n".join(lines[:most_lines])))
-        if most_lines and len(lines) > most_lines:
-            more = (
-                f"… and {len(lines) - most_lines} more lines. See them first: bulkhead approvals show {approval['id']}"
-            )
-            request.append(text((more, "bold yellow")))
-
-    facts = Table.grid(padding=(0, 2))
-    facts.add_column(style="dim", no_wrap=True)
-    facts.add_column(overflow="fold")
-    thread = f", in thread {approval['thread']}" if approval["thread"] else ""
-    rows = {
-        "Connector": approval["connector"],
-        "Sent as": "the approver, with their own credential, once" if approval["kind"] == ON_BEHALF else "the agent",
-        "Asked by": approval["person"] + thread,
-        "Command": one_line(approval["command"], 400),
-        "Held as": approval["reason"],
-        "Expires": local_time(approval["expires"]) if approval["state"] in ("pending", "approved") else None,
-        "Decided by": approval["decided_by"],
-        "Outcome": approval["outcome"],
-    }
-    for name, value in rows.items():
-        if value:
-            facts.add_row(name, text(value))
-    title = text((f"Approval {approval['id']}: {approval['state']}", "bold"))
-    colour = "yellow" if approval["state"] == "pending" else "dim"
-    return Panel(Group(*request, "", facts), title=title, title_align="left", border_style=colour)
-
-
-def _body(approval: Json) -> str:
-    if approval["body_base64"] is None:
-        return f"(a body of {approval['body_bytes']:,} bytes, erased when the approval ended)"
-    if approval["body_decoded"]:
-        return f"(protobuf, decoded)\n{approval['body_decoded']}"
-    body = base64.b64decode(approval["body_base64"])
-    shown = body.decode(errors="backslashreplace")
-    if len(body) < approval["body_bytes"]:
-        return f"(ONLY THE FIRST {len(body):,} OF {approval['body_bytes']:,} BYTES CAN BE SHOWN)\n{shown}"
-    with suppress(ValueError, RecursionError):
-        return json.dumps(strict_json(shown), indent=2, ensure_ascii=False)
-    return shown
 
 
 def how_to_approve(session: Session, approval: Json) -> str:
@@ -102,7 +33,7 @@ class Approver:
         if id in self._seen or approval["state"] != "pending":
             return
         self._seen.add(id)
-        err.print(panel(approval, _PROMPT_LINES))
+        approval_view.show(approval, err, _PROMPT_LINES)
         if self._keyboard is None:
             say(f"Waiting for a decision: {how_to_approve(self._session, approval)}   (or deny)")
             return

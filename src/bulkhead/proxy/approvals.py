@@ -16,14 +16,13 @@ from contextlib import suppress
 from bulkhead.proxy.audit import Audit
 from bulkhead.store.database import Database
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.words import MIB, Json, new_id, timestamp
+from bulkhead.wire.words import MIB, ON_BEHALF, Json, new_id, timestamp
 
 TRANSITIONS = {
     "pending": {"approved", "denied", "expired", "cancelled"},
     "approved": {"sending", "failed", "expired", "cancelled"},
     "sending": {"done", "failed", "unknown"},
 }
-WRITE, ON_BEHALF = "write", "on-behalf-of"
 MAX_SHOWN_BODY = MIB
 MAX_OPEN = 200
 

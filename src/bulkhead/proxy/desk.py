@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bulkhead.proxy.approvals import ON_BEHALF, Approvals
+from bulkhead.proxy.approvals import Approvals
 from bulkhead.proxy.audit import Audit
 from bulkhead.proxy.guest_link import GuestLink
 from bulkhead.proxy.hold import Holding
 from bulkhead.proxy.pause import Pause
 from bulkhead.wire import rpc
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.words import Json, Role
+from bulkhead.wire.words import ON_BEHALF, Json, Role
 
 
 @dataclass(frozen=True)

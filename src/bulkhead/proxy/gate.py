@@ -10,7 +10,7 @@ import h11
 from bulkhead.connectors import http
 from bulkhead.connectors.kind import Description, Operation, Proposal, classify
 from bulkhead.proxy import policy
-from bulkhead.proxy.approvals import MAX_SHOWN_BODY, ON_BEHALF, WRITE
+from bulkhead.proxy.approvals import MAX_SHOWN_BODY
 from bulkhead.proxy.audit import Audit
 from bulkhead.proxy.dialer import Dialer
 from bulkhead.proxy.grant import Grant
@@ -26,7 +26,7 @@ from bulkhead.proxy.streams import Http
 from bulkhead.wire import paths, rpc
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import one_line
-from bulkhead.wire.words import KIB, MIB, Json
+from bulkhead.wire.words import KIB, MIB, ON_BEHALF, WRITE, Json
 
 MAX_AUDITED_URL = 2000
 _LIVE_SECONDS = 5

@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from bulkhead.proxy.approvals import ON_BEHALF, Approvals
+from bulkhead.proxy.approvals import Approvals
 from bulkhead.proxy.grant import Grant
 from bulkhead.proxy.passage import Passage
 from bulkhead.proxy.refusal import Refusal
@@ -13,7 +13,7 @@ from bulkhead.proxy.relay import Outbound
 from bulkhead.proxy.request import Headers
 from bulkhead.proxy.streams import Http
 from bulkhead.wire.tasks import race
-from bulkhead.wire.words import Json
+from bulkhead.wire.words import ON_BEHALF, Json
 
 # They differ between two runs of one command and mean nothing to the service. Any other header counts.
 _INCIDENTAL = {

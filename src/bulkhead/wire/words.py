@@ -18,6 +18,9 @@ MAX_ATTACHMENT = 16 * MIB
 MODEL = "@model"
 OIDC = "@oidc"
 
+# The kinds of approval.
+WRITE, ON_BEHALF = "write", "on-behalf-of"
+
 # An ingest token sits in an alert sender's configuration, so it can deliver alerts and see nothing.
 _COVERS: dict[Role, set[Role]] = {
     "ingest": {"ingest"},

@@ -1,0 +1,85 @@
+"""An approval as the proxy's ledger has it: the sentence, the diff, then the exact request."""
+
+import base64
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import parse_qsl, urlsplit
+
+from rich.console import Console
+from rich.panel import Panel
+from rich.text import Text
+
+from bulkhead.cli.terminal import local_time, text
+from bulkhead.wire.text import one_line, strict_json
+from bulkhead.wire.words import ON_BEHALF, Json
+
+
+def show(approval: Json, console: Console, most_lines: int | None = None) -> None:
+    """On a terminal it is framed, so that nothing in it can pass for the prompt. In a pipe no line is broken."""
+    title = text((f"Approval {approval['id']}: {approval['state']}", "bold"))
+    parts = [text((approval["summary"], "bold")), *_changes(approval, most_lines), text("")]
+    parts += [*_request(approval, most_lines), text(""), *_facts(approval)]
+    whole = Text("\n").join(parts)
+    if console.is_terminal:
+        colour = "yellow" if approval["state"] == "pending" else "dim"
+        console.print(Panel(whole, title=title, title_align="left", border_style=colour))
+    else:
+        console.print(f"{title}\n  " + whole.plain.replace("\n", "\n  "), soft_wrap=True)
+
+
+def _changes(approval: Json, most: int | None) -> Iterator[Text]:
+    for change in (changes := approval["changes"] or [])[:most]:
+        old, new = (one_line(json.dumps(change[key], ensure_ascii=False), 300) for key in ("old", "new"))
+        field = f"  {one_line(change['field'])}: "
+        if change["new"] is None:
+            yield text(field, "removed, was ", (old, "red"))
+        elif change["old"] is None:
+            yield text(field, "added, ", (new, "green"))
+        else:
+            yield text(field, (old, "red"), " → ", (new, "green"))
+    if most and len(changes) > most:
+        yield text((f"  … and {len(changes) - most} more changes", "bold yellow"))
+
+
+def _request(approval: Json, most: int | None) -> Iterator[Text]:
+    yield text((f"{approval['method']} {approval['url']}", "cyan"))
+    if "%" in (query := urlsplit(approval["url"]).query) or "+" in query:
+        for name, value in parse_qsl(query, keep_blank_values=True):
+            yield text((f"  {one_line(name)} = {json.dumps(value, ensure_ascii=False)}", "cyan"))
+    for name, value in approval["headers"]:
+        yield text((f"{name}: {value}", "dim"))
+    if approval["body_bytes"]:
+        lines = _body(approval).split("\n")
+        yield text("\n", "\n".join(lines[:most]))
+        if most and len(lines) > most:
+            where = f"bulkhead approvals show {approval['id']}"
+            yield text((f"… and {len(lines) - most} more lines. See them first: {where}", "bold yellow"))
+
+
+def _facts(approval: Json) -> Iterator[Text]:
+    rows = {
+        "Connector": approval["connector"],
+        "Sent as": "the approver, with their own credential, once" if approval["kind"] == ON_BEHALF else "the agent",
+        "Asked by": approval["person"] + (f", in thread {approval['thread']}" if approval["thread"] else ""),
+        "Command": approval["command"],
+        "Held as": approval["reason"],
+        "Expires": local_time(approval["expires"]) if approval["state"] in ("pending", "approved") else None,
+        "Decided by": approval["decided_by"],
+        "Outcome": approval["outcome"],
+    }
+    return (text((f"{name:<12}", "dim"), one_line(value, 400)) for name, value in rows.items() if value)
+
+
+def _body(approval: Json) -> str:
+    if approval["body_base64"] is None:
+        return f"(a body of {approval['body_bytes']:,} bytes, erased when the approval ended)"
+    if approval["body_decoded"]:
+        return f"(protobuf, decoded)\n{approval['body_decoded']}"
+    body = base64.b64decode(approval["body_base64"])
+    shown = body.decode(errors="backslashreplace")
+    if len(body) < approval["body_bytes"]:
+        return f"(ONLY THE FIRST {len(body):,} OF {approval['body_bytes']:,} BYTES CAN BE SHOWN)\n{shown}"
+    with suppress(ValueError, RecursionError):
+        return json.dumps(strict_json(shown), indent=2, ensure_ascii=False)
+    return shown
