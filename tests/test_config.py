@@ -133,8 +133,9 @@ def test_what_init_writes_is_valid_with_every_example_switched_on(make):
     assert (list(config.connectors), config.model.provider) == (["cluster", "metrics", "orders"], "openai")
 
 
-def test_the_manuals_examples_are_valid(tmp_path):
-    manual = (Path(__file__).parents[1] / "docs" / "configuration.md").read_text()
+@pytest.mark.parametrize("page", ["configuration.md", "identity.md"])
+def test_the_manuals_examples_are_valid(tmp_path, page):
+    manual = (Path(__file__).parents[1] / "docs" / page).read_text()
     text = "\n".join(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL))
     assert list(loaded(tmp_path, text).connectors) == list(tomllib.loads(text)["connectors"])
 
