@@ -9,8 +9,10 @@ import tempfile
 from collections import Counter
 from contextlib import suppress
 from itertools import count
+from types import SimpleNamespace
 
 import h11
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -34,6 +36,10 @@ URL = "http://127.0.0.1:1"
 ROUTES = Routes(
     Agent.model_validate({"connectors": {"orders": {"kind": "http", "url": URL}}}), {"orders": {"url": URL}}
 )
+
+
+def grant_for(turn):
+    return Grant("c", "bob", "t", turn, "", "review", frozenset(["orders"]), Clock(9), lambda event: None)
 
 
 class Crash(BaseException):
@@ -98,19 +104,8 @@ class Process(Database, Dialer):
     async def request(self, path):
         self.clients.append(pipe := Pipe())
         client = Http(h11.SERVER, pipe, f"POST {URL}{path} HTTP/1.1\r\nHost: 127.0.0.1:1\r\n\r\n".encode())
-        grant = Grant(
-            "c",
-            "bob",
-            "t",
-            f"turn {len(self.clients)}",
-            "",
-            "review",
-            frozenset(["orders"]),
-            Clock(9),
-            lambda event: None,
-        )
         with suppress(Crash, OSError):
-            await self.gate.handle(client, await client.next(), None, grant)
+            await self.gate.handle(client, await client.next(), None, grant_for(f"turn {len(self.clients)}"))
 
 
 class World:
@@ -197,6 +192,26 @@ def test_a_crash_at_every_single_step_of_an_approval_never_sends_twice():
     steps, undisturbed = play(actions, ())
     assert undisturbed.sent == {"/0": 1}
     assert {play(actions, {step})[1].sent["/0"] for step in range(steps)} == {0, 1}
+
+
+@pytest.mark.parametrize("part", ["rule", "identity", "audit log"])
+def test_a_part_that_fails_refuses_the_request(tmp_path, part):
+    def broken(*_, **__):
+        raise ZeroDivisionError
+
+    async def scenario():
+        await (world := World(tmp_path, ())).restart()
+        gate, answers = world.process.gate, []
+        if part == "rule":
+            gate.rules.append(SimpleNamespace(rule=SimpleNamespace(action="deny"), matches=broken))
+        else:
+            setattr(*((gate.identity, "call") if part == "identity" else (gate.audit, "check")), broken)
+        client = Http(h11.SERVER, Pipe(answers.append), f"GET {URL}/ HTTP/1.1\r\nHost: 127.0.0.1:1\r\n\r\n".encode())
+        await gate.handle(client, await client.next(), None, grant_for("turn"))
+        assert answers[0].startswith(b"HTTP/1.1 403")
+        assert not world.sent
+
+    asyncio.run(scenario())
 
 
 ACTIONS = st.sampled_from(

@@ -178,10 +178,16 @@ def test_a_model_that_is_down_or_has_no_key_is_named(make, model):
     assert [thread["status"] for thread in agent.json("threads", "list")] == ["failed", "failed"]
 
 
-def test_a_context_that_overflows_is_cut_and_does_not_poison_the_thread(cell, model):
+@pytest.mark.parametrize(
+    "too_long",
+    [
+        Fail(400, "Reduce the messages.", "context_length_exceeded"),
+        Fail(400, "it is past the context size of this server"),
+    ],
+    ids=["by code", "in words"],
+)
+def test_a_context_that_overflows_is_cut_and_does_not_poison_the_thread(cell, model, too_long):
     def within(limit, step):
-        too_long = Fail(400, "This model's maximum context length is 8192 tokens.", "context_length_exceeded")
-
         def answer(_):
             if len(model.received[-1].body) < limit:
                 return step

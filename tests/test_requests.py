@@ -1,9 +1,13 @@
 """The path of a request, with real clients in the sandbox and a real server behind the proxy."""
 
 import base64
+import ctypes
 import json
 import os
+import socket
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -183,6 +187,23 @@ def test_an_upstream_error_is_relayed_whole(cell):
         cell.call("curl -sS -w ' %{http_code}' $ORDERS_URL/unauthorized").stdout
         == '{"error": "the token has expired"} 401'
     )
+
+
+def test_no_hop_waits_for_nagles_algorithm(cell, orders):
+    cell.later("curl -sS $ORDERS_URL/stall")
+    until(lambda: orders.received)
+    pids, pidfd_getfd = cell.pids(), 438
+    for name in ("gateway", "sandbox", "proxy"):
+        process, settings = os.pidfd_open(pids[name]), []
+        for path in filter(Path.is_socket, Path(f"/proc/{pids[name]}/fd").iterdir()):
+            with (
+                suppress(OSError, ValueError),
+                socket.socket(fileno=ctypes.CDLL(None).syscall(pidfd_getfd, process, int(path.name), 0)) as copy,
+            ):
+                copy.getpeername()
+                settings.append(copy.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY))
+        os.close(process)
+        assert set(settings) == {1}, name
 
 
 def test_a_stream_is_not_buffered(cell):

@@ -25,7 +25,8 @@ ORDINARY_UID = 54321
 
 def _as_ordinary_user():
     """A prefix for a command. Python may be installed where only root can go, so those folders are mounted anew."""
-    needed = sorted({Path(sys.prefix), Path(sys.base_prefix), Path(bulkhead.__file__).parents[1]})
+    programs = [Path(found).resolve().parent for found in [shutil.which("kubectl")] if found]
+    needed = sorted({Path(sys.prefix), Path(sys.base_prefix), Path(bulkhead.__file__).parents[1], *programs})
     closed = {path: [each for each in path.parents if not each.stat().st_mode & 0o001] for path in needed}
     covers = [word for top in {found[-1] for found in closed.values() if found} for word in ("--tmpfs", str(top))]
     mounts = [word for path, found in closed.items() if found for word in ("--ro-bind", str(path), str(path))]

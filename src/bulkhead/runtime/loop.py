@@ -1,5 +1,7 @@
 """A turn with a model: ask it, run its tools, repeat, until it replies in plain text."""
 
+import re
+
 from pydantic_ai import Agent, RunContext, RunUsage, UsageLimits, exceptions
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.messages import ModelMessage, ModelRequest, UserPromptPart
@@ -39,12 +41,10 @@ class Loop:
         while True:
             try:
                 return await self._run(bench, past, usage)
-            except exceptions.ModelContextWindowExceededError as error:
-                if (overflows := overflows + 1) > _OVERFLOWS:
+            except (exceptions.AgentRunError, exceptions.UserError) as error:
+                if not _overflowed(error) or (overflows := overflows + 1) > _OVERFLOWS:
                     raise self._explain(error) from None
                 bench.room = min(bench.room, sum(map(history.size, past.messages))) // 2
-            except (exceptions.AgentRunError, exceptions.UserError) as error:
-                raise self._explain(error) from None
             finally:
                 turn.tokens = usage.total_tokens
 
@@ -83,6 +83,17 @@ class Loop:
         if isinstance(error, exceptions.ModelTimeoutError):
             return BulkheadError(f"{model} did not answer within model.timeout_seconds.")
         return BulkheadError(f"{model} gave no usable reply: {one_line(getattr(error, 'message', str(error)), 300)}")
+
+
+def _overflowed(error: Exception) -> bool:
+    """Compatible servers each have their own words for it, and the library knows only the big providers'."""
+    if isinstance(error, exceptions.ModelContextWindowExceededError):
+        return True
+    if isinstance(error, exceptions.ModelHTTPError) and error.status_code in (400, 413):
+        return error.status_code == 413 or bool(
+            re.search(r"(?i)context.(size|length|window)|too long", str(error.body))
+        )
+    return False
 
 
 async def _instructions(context: RunContext[tools.Bench]) -> str:
