@@ -66,7 +66,7 @@ def test_rbac_refuses_the_agent_the_person_sends_exactly_one_request_and_the_nex
         for each in viewer.json("audit", "list", "--limit", "500")
         if each["event"] == "request" and each["method"] == "PATCH"
     ]
-    assert [(each["identity"], each["status"]) for each in entries] == [("owner", 200), ("agent", 403)]
+    assert [(each["identity"], each["status"]) for each in entries] == [("agent", 403), ("owner", 200), ("agent", 403)]
     assert TOKENS["alice"] not in decrypted(viewer) + viewer.logs + call.result().output
     assert TOKENS["alice"].encode() not in memory(viewer.pids()["runtime"])
 

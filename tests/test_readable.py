@@ -7,7 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bulkhead.connectors.kind import Operation, Proposal
 from bulkhead.connectors.kubernetes import patches, protobuf
+from bulkhead.connectors.kubernetes.describe import describe
+from bulkhead.wire import paths
 from tests.rig.agent import Agent
 from tests.rig.programs import until
 
@@ -52,7 +55,7 @@ def shown(agent, command):
         ),
         (
             f"apply --server-side -f <(echo '{json.dumps(APPLY)}')",
-            "change spec.template.spec.containers[app].env[C] of deployment read/web",
+            "apply deployment read/web on the server, which may also remove fields that are not shown",
         ),
         (
             "replace -f <(kubectl get deployment web -o yaml | sed 's/^  replicas: 2/  replicas: 0/')",
@@ -91,7 +94,7 @@ def test_a_change_is_a_sentence_and_its_diff_is_what_the_server_then_does(agent,
         ("kubectl delete deployment web --dry-run=server", "delete deployment read/web"),
         ("kubectl cordon node", "cordon node node"),
         ("curl -X DELETE $CLUSTER_URL/api/v1/namespaces/read/pods", "delete ALL selected pods in read"),
-        ("kubectl exec deployment/web -- sh -c 'rm -rf /data'", "run `sh -c 'rm -rf /data'` in pod read/web-"),
+        ("kubectl exec deployment/web -- sh -c 'rm -rf /data'", "run in pod read/web-"),
         (
             'curl -X PATCH -d \'{"spec":{"replicas":1,"replicas":9}}\' $CLUSTER_URL/apis/apps/v1/namespaces/read/deployments/web',
             "patch deployment read/web",
@@ -117,6 +120,67 @@ def test_the_terminal_shows_the_sentence_then_the_diff_then_the_exact_request(ag
         < screen.index("PATCH https://")
         < screen.index('"replicas": 7')
     )
+
+
+LIVE = {
+    "spec": {
+        "replicas": 5,
+        "initContainers": [{"name": "a"}, {"name": "b"}],
+        "containers": [{"name": "c", "image": "1"}, {"name": "d"}],
+    }
+}
+STRATEGIC, MERGE = "application/strategic-merge-patch+json", "application/merge-patch+json"
+
+
+def described(patch, media_type, path="/apis/apps/v1/namespaces/n/deployments/web"):
+    operation = Operation("PATCH", paths.readings(path), media_type=media_type)
+    return describe(Proposal(operation, json.dumps(patch).encode(), json.dumps(LIVE).encode()))
+
+
+@pytest.mark.parametrize(
+    ("patch", "media_type", "summary"),
+    [
+        (
+            {"replicas": 3, "$setElementOrder/initContainers": [{"name": "b"}, {"name": "a"}]},
+            STRATEGIC,
+            "change 2 fields",
+        ),
+        ({"replicas": 3, "initContainers": [{"name": "b"}, {"name": "a"}]}, MERGE, "change 2 fields"),
+        ({"containers": [{"name": "c", "image": "2"}]}, STRATEGIC, "set the image"),
+        ({"containers": [{"name": "c", "image": "2"}]}, MERGE, "change 2 fields"),
+        ({"containers": [{"name": "c", "image": "2"}]}, f"{MERGE},{STRATEGIC}", "patch deployment"),
+        ({"replicas": None}, MERGE, "change spec.replicas"),
+    ],
+)
+def test_a_narrow_verb_is_used_only_where_nothing_else_changes(patch, media_type, summary):
+    assert described({"spec": patch}, media_type).summary.startswith(summary)
+
+
+def test_a_custom_resources_status_is_part_of_its_diff():
+    assert described({"status": {"paid": True}}, MERGE, "/apis/shop.example/v1/orders/o").changes == [
+        ("status.paid", None, True)
+    ]
+
+
+def test_padding_and_line_breaks_hide_no_part_of_an_exec(agent):
+    call, approval = shown(agent, """kubectl exec deployment/web -- sh -c "echo ok$(printf '%5000s')\nrm -rf /data" """)
+    agent.deny(approval)
+    call.result()
+    assert approval["summary"].endswith(r"sh -c 'echo ok \nrm -rf /data'")
+
+
+def test_an_edit_deep_in_a_long_value_is_shown(agent, cluster):
+    text = "".join(f"setting{number} = on\n" for number in range(500))
+    cluster.create("/api/v1/namespaces/read/configmaps", {"metadata": {"name": "long"}, "data": {"file": text}})
+    call, approval = shown(
+        agent, "kubectl get cm long -o yaml | sed 's/setting250 = on/setting250 = OFF/' | kubectl replace -f -"
+    )
+    (line,) = [
+        line for line in agent.run("approvals", "show", approval["id"]).stdout.splitlines() if "data.file:" in line
+    ]
+    agent.deny(approval)
+    call.result()
+    assert line.index("setting250 = on") < line.index("→") < line.index("setting250 = OFF")
 
 
 def pruned(value):

@@ -28,6 +28,13 @@ JWT = f"eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJ4In0.{S}"
         *((f"using {prefix}{S}.", S) for prefix in ("ghp_", "github_pat_", "glpat-", "xoxb-", "AIza", "sk-ant-")),
         (f"abc8Q~{S}", S),
         ("postgres://shop:p@ss!w0rd@db:5432/shop", "ss!w0rd"),
+        ("postgres://u:$ecret99@h/db", "ecret99"),
+        ("Uid=a; Pwd=hunter22;", "hunter22"),
+        ("dial root:hunter22@tcp(db:3306)/x", "hunter22"),
+        ("      DB_PASSWORD:     hunter22", "hunter22"),
+        (f"aws_secret_access_key     = {S}", S),
+        ("- name: DB_PASSWORD\n  value: hunter22", "hunter22"),
+        (json.dumps([{"name": "API_KEY", "value": S}], indent=4), S),
         ("redis://:hunter2@cache", "hunter2"),
         ("Server=db;User Id=sa;Password=hunter2;Encrypt=true", "hunter2"),
         ("Driver={x};Uid=sa;Pwd={hun;ter2};", "ter2"),
@@ -57,6 +64,9 @@ def test_a_recognisable_secret_is_removed(text, secret):
         "bad password: the account is locked",
         'secret "db-password" not found; secretName: db',
         "automountServiceAccountToken: false, password=${DB_PASSWORD}, input_tokens=1234",
+        "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      key: password\n      name: db",
+        "DB_PASSWORD:  <set to the key 'password' in secret 'db'>  Optional: false",
+        "DB_PASSWORD= DB_HOST=db",
         "https://db.example.com:5432/shop?user=a@b.c image@sha256:0123abcd",
         "annotation eyJqc29uIjogImJ1dCBubyB0b2tlbiJ9",
     ],
@@ -69,7 +79,24 @@ def test_what_a_diagnosis_needs_is_left_alone(text):
 @given(
     st.lists(
         st.sampled_from(
-            [KEY, KEY[:120], JWT, "password=", "password: ", '"', "\\", "\n", "x://a:", "@", S, " ", ";Pwd={", "}"]
+            [
+                KEY,
+                KEY[:120],
+                JWT,
+                "password=",
+                "password: ",
+                '"',
+                "\\",
+                "\n",
+                "x://a:",
+                "@",
+                S,
+                " ",
+                ";Pwd={",
+                "}",
+                "@tcp(",
+                "value: ",
+            ]
         )
     )
 )

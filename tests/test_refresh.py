@@ -192,6 +192,21 @@ def test_a_replaced_token_file_is_used_at_once_even_during_a_back_off(world):
     assert form(world.issuer.issued[0])["client_assertion"] == "federated-2, which is longer"
 
 
+def test_a_secret_that_is_replaced_during_a_refresh_is_used_next(world):
+    world.start("workload-identity")
+
+    async def meanwhile():
+        first = asyncio.create_task(world.credentials.credential("orders"))
+        while not world.issuer.issued:
+            await asyncio.sleep(0)
+        world.credentials.replace({"orders": world.keeper.secret | {"value": "federated-2"}})
+        await first
+        await world.credentials.settled()
+
+    world.run(meanwhile())
+    assert form(world.issuer.issued[-1])["client_assertion"] == "federated-2"
+
+
 def test_a_github_app_signs_a_short_jwt_and_narrows_its_token(world):
     world.start("github-app").token()
     (request,) = world.issuer.issued

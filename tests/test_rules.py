@@ -55,6 +55,11 @@ def test_kubernetes_rules_with_real_kubectl(make, cluster):
     [
         ("deny", {"verb": "delete"}, "DELETE /api/v1/namespaces/a/pods", True),
         ("allow", {"verb": "delete"}, "DELETE /api/v1/namespaces/a/pods", False),
+        ("deny", {"verb": "delete", "resource": "pods"}, "POST /api/v1/namespaces/a/pods/p/eviction", True),
+        ("deny", {"verb": "create"}, "PATCH /api/v1/namespaces/a/pods/p", False),
+        ("deny", {"verb": "create"}, "PATCH /api/v1/namespaces/a/pods/p application/apply-patch+yaml", True),
+        ("allow", {"verb": "patch"}, "PATCH /api/v1/namespaces/a/pods/p application/apply-patch+yaml", False),
+        ("ask", {"verb": "update"}, "PATCH /api/v1/namespaces/a/pods/p", True),
         ("deny", {"verb": "list"}, "GET /api/v1/namespaces/a/pods?watch=1", True),
         ("deny", {"verb": "create", "resource": "pods/exec"}, "GET /api/v1/namespaces/a/pods/p/exec", True),
         ("deny", {"resource": "pods"}, "GET /api/v1/namespaces/a/pods/p/log", True),
@@ -72,9 +77,9 @@ def test_kubernetes_rules_with_real_kubectl(make, cluster):
     ],
 )
 def test_a_restricting_rule_reaches_wide_and_a_permitting_one_narrow(action, fields, line, fits):
-    method, url = line.split()
+    method, url, *media_type = line.split()
     path, _, query = url.partition("?")
-    operation = Operation(method, paths.readings(path), query)
+    operation = Operation(method, paths.readings(path), query, media_type="".join(media_type))
     assert target.fits(Rule(action=action, connector="k", **fields), operation) == fits
 
 

@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from urllib.parse import parse_qsl, urlsplit
 
 from rich.console import Console
@@ -30,7 +31,7 @@ def show(approval: Json, console: Console, most_lines: int | None = None) -> Non
 
 def _changes(approval: Json, most: int | None) -> Iterator[Text]:
     for change in (changes := approval["changes"] or [])[:most]:
-        old, new = (one_line(json.dumps(change[key], ensure_ascii=False), 300) for key in ("old", "new"))
+        old, new = _around_the_difference(*(json.dumps(change[key], ensure_ascii=False) for key in ("old", "new")))
         field = f"  {one_line(change['field'])}: "
         if change["new"] is None:
             yield text(field, "removed, was ", (old, "red"))
@@ -40,6 +41,20 @@ def _changes(approval: Json, most: int | None) -> Iterator[Text]:
             yield text(field, (old, "red"), " → ", (new, "green"))
     if most and len(changes) > most:
         yield text((f"  … and {len(changes) - most} more changes", "bold yellow"))
+
+
+def _around_the_difference(old: str, new: str) -> tuple[str, str]:
+    """An edit deep in a long value, such as a ConfigMap's file, must not be cut off."""
+    start = max(_shared(old, new) - 60, 0)
+    end = max(_shared(old[start:][::-1], new[start:][::-1]) - 60, 0)
+    before, after = (
+        "…" * bool(start) + one_line(each[start : len(each) - end], 400) + "…" * bool(end) for each in (old, new)
+    )
+    return before, after
+
+
+def _shared(one: str, other: str) -> int:
+    return sum(1 for _ in takewhile(bool, map(str.__eq__, one, other)))
 
 
 def _request(approval: Json, most: int | None) -> Iterator[Text]:
@@ -62,7 +77,7 @@ def _facts(approval: Json) -> Iterator[Text]:
         "Connector": approval["connector"],
         "Sent as": "the approver, with their own credential, once" if approval["kind"] == ON_BEHALF else "the agent",
         "Asked by": approval["person"] + (f", in thread {approval['thread']}" if approval["thread"] else ""),
-        "Command": approval["command"],
+        "Command": approval["command"].strip().replace("\n", " ⏎ "),
         "Held as": approval["reason"],
         "Expires": local_time(approval["expires"]) if approval["state"] in ("pending", "approved") else None,
         "Decided by": approval["decided_by"],

@@ -91,7 +91,7 @@ Verb = Literal["get", "list", "watch", "create", "update", "patch", "delete", "d
 
 def _resource(text: str) -> str:
     # A deny rule for `pod` or `deploy` would match nothing, and say nothing.
-    if not re.fullmatch(r"[a-z0-9-]+(s|\.[a-z0-9.-]+)(/[a-z0-9-]+)?", text := text.lower()):
+    if not re.fullmatch(r"[a-z0-9-]+(?<!s)s(\.[a-z0-9.-]+)?(/[a-z0-9-]+)?", text := text.lower()):
         raise ValueError('must be a plural as in RBAC, such as "pods", "deployments.apps" or "deployments/scale"')
     return text
 

@@ -19,6 +19,8 @@ class Operation:
     path: frozenset[Reading]
     query: str = ""
     upgrade: bool = False
+    # Of each Content-Type header, without its parameters.
+    media_type: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,6 @@ class Proposal:
     """A request that waits for approval."""
 
     operation: Operation
-    content_type: str
     body: bytes
     # The object at its path as it is now, if the kind compares and the agent may read it.
     live: bytes | None

@@ -36,6 +36,7 @@ class Lease:
         self._refreshing: asyncio.Task[None] | None = None
         self._minted = self._renew_at = self._retry_at = -math.inf
         self._pause = 0.0
+        self._outdated = False
         self.failure: MintError | None = None
 
     async def get(self) -> Token:
@@ -61,6 +62,7 @@ class Lease:
     def renew(self) -> None:
         """Its secret is new, so there is no reason to wait."""
         self._renew_at = self._retry_at = -math.inf
+        self._outdated = self._refreshing is not None
         self.tick()
 
     def rejected(self) -> None:
@@ -94,3 +96,5 @@ class Lease:
             self._renew_at = now + max(life - self._margin, life / 2, _SHORTEST_CYCLE)
         finally:
             self._refreshing = None
+            if self._outdated:  # It was made with the secret before.
+                self.renew()

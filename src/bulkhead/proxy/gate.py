@@ -85,6 +85,8 @@ class Gate:
                 with suppress(Withheld):  # Without a yes, the client gets the service's own refusal.
                     reason = "the service says that the agent's own identity may not do this"
                     async with self.holding.permit(passage, ON_BEHALF, reason) as ticket:
+                        self.audit.note("request", **grant.asker, **record)  # The agent's own attempt.
+                        del record["status"]
                         relay = await self._send(passage, relays, ticket)
             record["bytes"] = await relay.answer(client)
 
@@ -94,7 +96,10 @@ class Gate:
         record |= {"connector": route.name, "url": outbound.url[:MAX_AUDITED_URL]}
         if route.name not in grant.connectors:
             raise Refusal(403, f"this call's grant does not include the connector `{route.name}`")
-        operation = Operation(request.method, paths.readings(path), request.query, bool(request.upgrade))
+        media_type = ",".join(
+            v.partition(";")[0].strip().lower() for name, v in request.headers if name == "content-type"
+        )
+        operation = Operation(request.method, paths.readings(path), request.query, bool(request.upgrade), media_type)
         nature = classify(route.table, operation)
         record["effect"] = nature.effect
         if objection := route.kind.objection(operation):
@@ -152,9 +157,10 @@ class Gate:
         outbound, kind = passage.outbound, passage.route.kind
         if not passage.description and len(outbound.held) <= MAX_SHOWN_BODY:
             live = await self._live(passage) if kind.compares(passage.operation) else None
-            content_type = ", ".join(value for name, value in outbound.request.headers if name == "content-type")
             with suppress(Exception):
-                passage.description = kind.describe(Proposal(passage.operation, content_type, outbound.held, live))
+                passage.description = await asyncio.to_thread(
+                    kind.describe, Proposal(passage.operation, outbound.held, live)
+                )
         plain = Description(f"{outbound.request.method} {outbound.path or '/'} on {passage.route.name}")
         found = passage.description or plain
         passage.description = replace(found, summary=one_line(found.summary, 500))

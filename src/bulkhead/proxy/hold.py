@@ -75,7 +75,7 @@ class Holding:
             if approval["state"] == "pending":
                 await self._wait(passage.client, grant, ticket.id)
             if (approval := self._approvals.get(ticket.id))["state"] != "approved":
-                passage.record["approval"] = ticket.id
+                passage.record.setdefault("approval", ticket.id)
                 raise _withheld(approval)
             try:
                 yield ticket

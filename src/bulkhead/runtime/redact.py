@@ -34,20 +34,31 @@ _SHAPES: list[tuple[bytes, bytes]] = [
     (b"://", rb"""[^\s:/@"'\\]{0,128}+:([^\s/"'\\]{1,256})@"""),
 ]
 
-# name=value, "name": "value", and name: value at the end of a line. Names are matched in lower case.
-_VALUE = (
-    rb"""(?:\\?["'])?(?: ?[=:] ?\\?["']([^"'\\\n]{3,4096}+)|=\{([^}"\n]{3,256}+)\}"""
-    rb"""| ?= ?([^\s"'\\;&,]{3,}+)|: ([^\s"'\\]{3,4096}+)(?=\r?\n|\\n|\Z))"""
+# What follows a secret's name. Names are matched in lower case.
+_VALUE = b"(?:%s)" % b"|".join(
+    (
+        rb"""(?:\\?["'])? {0,40}+[=:] {0,40}+\\?["']([^"'\\\n]{3,4096}+)""",  # "name": "value"
+        rb"""=\{([^}"\\\n]{3,256}+)\}""",  # name={value}, for ODBC
+        rb"""(?:=| {1,40}+= {0,40}+)([^\s"'\\;&,]{3,}+)""",  # name=value
+        rb""": {1,40}+([^\s"'\\]{3,4096}+)(?=\r?\n|\\n|\Z)""",  # name: value, where that ends the line
+        rb"""(?:\\?",)?\s{0,60}+\\?"?value\\?"?: ?\\?["']?([^"'\\\n]{3,4096}+)""",  # a container's env
+    )
 )
 _NAMED: list[tuple[bytes, bytes]] = [
-    *((name, _VALUE) for name in (b"password", b"passwd", b";pwd", b"accountkey", b"sharedaccesskey", b"_secret")),
+    *(
+        (name, _VALUE)
+        for name in (b"password", b"passwd", b";pwd", b"; pwd", b"accountkey", b"sharedaccesskey", b"_secret")
+    ),
     *((name, _VALUE) for name in (b"clientsecret", b"secret_access_key", b"secretaccesskey", b"secret_key")),
     *((name, _VALUE) for name in (b"api_key", b"apikey", b"api-key", b"_token", b"sessiontoken", b"accesstoken")),
     (b"sig=", rb"(?<=[?&;]sig=)([a-z0-9%+/=]{20,}+)"),
     (b"authorization", rb"""\\?"?: ?\\?"?(?:bearer|basic|token) ([a-z0-9._~+/=-]{8,}+)"""),
 ]
 # What is plainly not a secret helps a diagnosis: an empty setting, or a reference.
-_HARMLESS = re.compile(rb"(?i)true|false|null|none|\*+|[$<].*|\{\{.*|\[redacted]")
+_HARMLESS = re.compile(rb"(?i:true|false|null|none)|\*+|\$[A-Z_]+|\$[({].*|<.*|\{\{.*|\[redacted]")
+# Go's MySQL addresses have no scheme, so the password is found by looking back from what follows it.
+_GO_ADDRESS = re.compile(rb"@tcp\(")
+_GO_PASSWORD = re.compile(rb"""[^\s:"'\\]{1,128}(?=:)""")
 
 _PATTERNS = [[(start, re.compile(re.escape(start) + rest)) for start, rest in table] for table in (_SHAPES, _NAMED)]
 
@@ -68,5 +79,8 @@ def _spans(data: bytes) -> Iterator[tuple[int, int]]:
             for found in pattern.finditer(text, first) if (first := text.find(start)) >= 0 else ():
                 if start == b"eyJ":  # Base64 of any JSON starts like this, so it takes the two dots.
                     yield from [found.span()] if found["jwt"] else ()
-                elif not _HARMLESS.fullmatch(found[group := found.lastindex or 0]):
-                    yield found.span(group)
+                elif not _HARMLESS.fullmatch(data, *(span := found.span(found.lastindex or 0))):
+                    yield span
+    for address in _GO_ADDRESS.finditer(data):
+        if backwards := _GO_PASSWORD.match(data[max(address.start() - 130, 0) : address.start()][::-1]):
+            yield address.start() - backwards.end(), address.start()

@@ -17,7 +17,7 @@ def visible(text: str) -> str:
 
 def one_line(text: str, width: int = 200) -> str:
     line = visible(" ".join(text[: width * 8].split()))
-    return line if len(line) <= width else line[: width - 1] + "…"
+    return line if len(line) <= width and len(text) <= width * 8 else line[: width - 1] + "…"
 
 
 def well_formed(text: str) -> str:

@@ -35,7 +35,7 @@ def describe(proposal: Proposal) -> Description | None:
         return None
     body = decoded = None
     with suppress(ValueError):
-        if "protobuf" in proposal.content_type and proposal.body.startswith(protobuf.MAGIC):
+        if "protobuf" in proposal.operation.media_type and proposal.body.startswith(protobuf.MAGIC):
             body = protobuf.decode(proposal.body)
             decoded = json.dumps(body, indent=2, ensure_ascii=False)
         else:
@@ -49,10 +49,11 @@ def _changes(proposal: Proposal, about: Target, body: Any) -> list[Change] | Non
     if about.subresource == "scale":
         live["spec"].setdefault("replicas", 0)
     try:
-        after = body if about.verb == "update" else patches.patched(live, body, proposal.content_type)
+        after = body if about.verb == "update" else patches.patched(live, body, proposal.operation.media_type)
     except Exception:  # A patch that does not apply here will not apply there. It is still shown as it is.
         return None
-    ignored = "" if about.subresource == "status" else "status"
+    # The built-in kinds ignore a status that is written to the object itself. A custom resource may store it.
+    ignored = "status" if about.subresource != "status" and "." not in about.group.removesuffix(".k8s.io") else ""
     old, new = ({key: value for key, value in each.items() if key != ignored} for each in (live, after))
     return [change for change in patches.differences(old, new) if not _BOOKKEEPING.match(change[0])]
 
@@ -67,7 +68,8 @@ def _sentence(operation: Operation, about: Target, body: Any, changes: list[Chan
         thing = about.resource + (f" in {where}" if where else "")
     query = parse_qsl(operation.query)
     if about.subresource == "exec":
-        return f"run `{shlex.join(value for key, value in query if key == 'command')}` in {thing}"
+        command = shlex.join(value for key, value in query if key == "command").replace("\n", "\\n")
+        return f"run in {thing}: {re.sub(' +', ' ', command)}"
     if about.subresource == "eviction":
         return f"evict {thing}"
     if about.subresource == "proxy":
@@ -78,7 +80,10 @@ def _sentence(operation: Operation, about: Target, body: Any, changes: list[Chan
         # A DELETE is never called a dry run: the server ignores the query's word for it when there is a body.
         dry = " (as a dry run)" if about.verb == "create" and ("dryRun", "All") in query else ""
         return f"{_READS.get(about.verb, about.verb)} {thing}{dry}"
-    return _change(thing, about, changes) + (" (as a dry run)" if ("dryRun", "All") in query else "")
+    applied = f"apply {thing} on the server, which may also remove fields that are not shown"
+    return (applied if target.applies(operation) else _change(thing, about, changes)) + (
+        " (as a dry run)" if ("dryRun", "All") in query else ""
+    )
 
 
 def _change(thing: str, about: Target, changes: list[Change] | None) -> str:
@@ -87,7 +92,7 @@ def _change(thing: str, about: Target, changes: list[Change] | None) -> str:
         case None:
             verb = "replace" if about.verb == "update" else "patch"
             return f"{'scale' if about.subresource == 'scale' else verb} {thing}"
-        case [("spec.replicas", old, new)]:
+        case [("spec.replicas", old, new)] if new is not None or about.subresource == "scale":
             return f"scale {thing} from {old} to {new or 0}"
         case [("spec.unschedulable", _, new)]:
             return f"{'cordon' if new else 'uncordon'} {thing}"

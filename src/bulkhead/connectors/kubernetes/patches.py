@@ -16,17 +16,21 @@ _KEYS = {
     "ownerReferences": ("uid",),
     "hostAliases": ("ip",),
 }
-_REMOVALS = "$deleteFromPrimitiveList/"
+_REMOVALS, _ORDER = "$deleteFromPrimitiveList/", "$setElementOrder/"
 # Each `copy` can double a document.
-_MOST_COPIES = 4
+_MOST_COPIES = 2
 
 
-def patched(live: Any, patch: Any, content_type: str) -> Any:
-    if "json-patch" not in content_type:
-        return _merged(live, patch, "" if "merge-patch" in content_type and "strategic" not in content_type else "/")
-    if sum(step["op"] == "copy" for step in patch) > _MOST_COPIES:
-        raise ValueError("the patch copies too much")
-    return jsonpatch.apply_patch(live, patch)
+def patched(live: Any, patch: Any, media_type: str) -> Any:
+    """A server-side apply is taken as a strategic merge, which leaves out the fields that it would remove."""
+    match media_type:
+        case "application/merge-patch+json":
+            return _merged(live, patch, "")
+        case "application/strategic-merge-patch+json" | "application/apply-patch+yaml":
+            return _merged(live, patch, "/")
+        case "application/json-patch+json" if sum(step["op"] == "copy" for step in patch) <= _MOST_COPIES:
+            return jsonpatch.apply_patch(live, patch)
+    raise ValueError("there is no telling what this patch does")
 
 
 def _merged(live: Any, patch: Any, field: str) -> Any:
@@ -39,16 +43,29 @@ def _merged(live: Any, patch: Any, field: str) -> Any:
     if directives.get("$patch") == "delete":
         return {}
     result = dict(live) if isinstance(live, dict) and directives.get("$patch") != "replace" else {}
-    result = {key: value for key, value in result.items() if key in directives.get("$retainKeys", result)}
+    retained = set(directives.get("$retainKeys", result))
+    result = {key: value for key, value in result.items() if key in retained}
     for key, value in patch.items():
         if field and key.startswith(_REMOVALS):
-            name = key.removeprefix(_REMOVALS)
-            result[name] = [each for each in result.get(name, ()) if each not in value]
+            name, removed = key.removeprefix(_REMOVALS), set(value)
+            result[name] = [each for each in result.get(name, ()) if each not in removed]
         elif value is None:
             result.pop(key, None)
         elif not (field and key.startswith("$")):
             result[key] = _merged(result.get(key), value, field and key)
+    for key, order in directives.items():
+        if key.startswith(_ORDER) and (items := result.get(name := key.removeprefix(_ORDER))):
+            result[name] = _ordered(items, order, name)
     return result
+
+
+def _ordered(items: list[Any], order: list[Any], field: str) -> list[Any]:
+    """Those that `order` names take its order, in the places that they had."""
+    if not (key := _key(field, [*items, *order])):
+        return items
+    rank = {each[key]: number for number, each in enumerate(order)}
+    named = iter(sorted((each for each in items if each[key] in rank), key=lambda each: rank[each[key]]))
+    return [next(named) if each[key] in rank else each for each in items]
 
 
 def _joined(live: list[Any], patch: list[Any], field: str) -> list[Any]:
@@ -57,12 +74,14 @@ def _joined(live: list[Any], patch: list[Any], field: str) -> list[Any]:
     if not (key := _key(field, [*live, *patch])):
         return [each for each in patch if each != {"$patch": "replace"}]
     joined = {each[key]: each for each in live}
+    if len(joined) < len(live) or len({each[key] for each in patch}) < len(patch):
+        raise ValueError("an entry is repeated")
     for each in patch:
         if each.get("$patch") == "delete":
             joined.pop(each[key], None)
         else:
             joined[each[key]] = _merged(joined.get(each[key]), each, field)
-    return list(joined.values())
+    return _ordered(list(joined.values()), patch, field)
 
 
 def _key(field: str, items: list[Any]) -> str | None:
@@ -81,6 +100,8 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, 
         if len(before) + len(after) < len(old) + len(new):  # By key, a repeated entry would hide another.
             yield from [(path, old, new)] if old != new else ()
             return
+        orders = [name for name in before if name in after], [name for name in after if name in before]
+        yield from [(f"{path} (order)", *orders)] if orders[0] != orders[1] else ()
         for name in dict.fromkeys([*before, *after]):
             if name in before and name in after:
                 yield from differences(before[name], after[name], f"{path}[{name}]")

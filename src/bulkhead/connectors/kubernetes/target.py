@@ -9,7 +9,13 @@ from bulkhead.wire.paths import Reading
 
 _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete", "GET": "get", "HEAD": "get"}
 # A rule that restricts one verb restricts those that do as much.
-_ALSO = {"deletecollection": {"delete"}, "watch": {"list", "get"}, "list": {"watch", "get"}}
+_ALSO = {
+    "deletecollection": {"delete"},
+    "watch": {"list", "get"},
+    "list": {"watch", "get"},
+    "update": {"patch"},
+    "patch": {"update"},
+}
 # A list of anything else that names no namespace may reach into all of them.
 _CLUSTER_WIDE = {
     *("nodes", "namespaces", "persistentvolumes", "storageclasses", "priorityclasses", "ingressclasses"),
@@ -25,6 +31,12 @@ class Target:
     resource: str
     name: str
     subresource: str
+    # A server-side apply creates what is not there, so RBAC asks for that verb too.
+    may_create: bool
+
+
+def applies(operation: Operation) -> bool:
+    return operation.method == "PATCH" and "apply-patch" in operation.media_type
 
 
 def parse(operation: Operation, reading: Reading) -> Target | None:
@@ -56,7 +68,7 @@ def parse(operation: Operation, reading: Reading) -> Target | None:
         verb = "watch" if watch else "list"
     elif verb == "delete" and not name:
         verb = "deletecollection"
-    return Target(verb, group, namespace, resource, name, subresource)
+    return Target(verb, group, namespace, resource, name, subresource, applies(operation))
 
 
 def fits(rule: Rule, operation: Operation) -> bool:
@@ -71,6 +83,7 @@ def _exactly(rule: Rule, target: Target) -> bool:
     tail = f"/{target.subresource}" if target.subresource else ""
     return (
         _among({target.verb}, rule.verb)
+        and (not target.may_create or _among({"create"}, rule.verb))
         and _among({target.resource + tail, f"{target.resource}.{target.group}{tail}"}, rule.resource)
         # Leave to work in a namespace is not leave to delete it.
         and _among({target.namespace} if target.resource != "namespaces" else set(), rule.namespace)
@@ -80,10 +93,12 @@ def _exactly(rule: Rule, target: Target) -> bool:
 def _possibly(rule: Rule, target: Target) -> bool:
     resources = {target.resource, f"{target.resource}.{target.group}"}
     resources |= {f"{resource}/{target.subresource}" for resource in resources}
+    verbs = {target.verb, *_ALSO.get(target.verb, ())}
+    verbs |= {"create"} if target.may_create else {"delete"} if target.subresource == "eviction" else set()
     collection = target.verb in ("list", "watch", "deletecollection")
     everywhere = collection and not target.namespace and target.resource not in _CLUSTER_WIDE
     return (
-        _among({target.verb, *_ALSO.get(target.verb, ())}, rule.verb)
+        _among(verbs, rule.verb)
         and _among(resources, rule.resource)
         and (everywhere or _among({target.namespace}, rule.namespace))
     )
