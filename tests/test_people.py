@@ -73,8 +73,9 @@ def test_every_route_against_every_role(office, role):
             assert status < 500
             assert (status in (401, 403)) == (ROLES.index(role) < ROLES.index(lowest)), f"{method} {path}: {status}"
     headers = {"Authorization": f"Bearer {office.tokens[role]}"}
-    with pytest.raises(InvalidStatus, match="403") if role in ("ingest", "reader") else nullcontext():
-        connect(f"ws://127.0.0.1:{office.port}/api/v1/calls/stream", additional_headers=headers, proxy=None).close()
+    outcome = pytest.raises(InvalidStatus, match="403") if role in ("ingest", "reader") else nullcontext()
+    with outcome, connect(f"ws://127.0.0.1:{office.port}/api/v1/calls/stream", additional_headers=headers, proxy=None):
+        pass
 
 
 def test_only_an_ingest_token_is_taken_as_basic(office):

@@ -28,7 +28,7 @@ REFUND = "curl -sS -d 7 $ORDERS_URL/refunds"
     ],
 )
 def test_each_provider_gets_its_key_from_the_proxy_and_runs_tools(make, model, provider, more, target, header, value):
-    agent = make(model.table(provider, more))
+    agent = make(model.table(provider, more)).up()
     model.play(bash("echo $((6 * 7))", "Looking."), python("print(2 ** 10)"), lambda result: f"It is {result}.")
     result = agent.json("ask", "what is it?")
     assert (result["status"], result["answer"], result["findings"]) == ("done", "It is 1024.", [])

@@ -2,6 +2,8 @@ import asyncio
 
 import pytest
 
+from bulkhead.config.agent import Agent
+from bulkhead.runtime.threads import Threads
 from bulkhead.store.database import Database
 from bulkhead.store.documents import Document
 from bulkhead.store.sqlcipher import SqlcipherDocuments
@@ -39,5 +41,30 @@ def test_documents_keep_to_their_partitions_and_their_order(tmp_path):
         await store.remove("a")
         await store.remove("b", "thread")
         assert (await store.latest("event", limit=9), await store.get("b", "thread", "b")) == ([{"n": 9}], None)
+
+    asyncio.run(scenario())
+
+
+def test_an_idle_threads_scratch_and_raw_results_are_dropped(tmp_path):
+    class Proxy:
+        released = ()
+
+        async def call(self, method, thread):
+            self.released += (thread,) * (method == "release")
+            return []
+
+    class Investigator:
+        async def run(self, turn, text, attachment):
+            return {"status": "done", "answer": "bare", "raw": {"answer": "with evidence"}}
+
+    async def scenario():
+        store, proxy = SqlcipherDocuments(str(tmp_path / "db"), KEY), Proxy()
+        threads = Threads(Agent(residency="strict"), store, proxy, Investigator())
+        id = (await threads.ask(None, "why?", None, None, "owner"))["id"]
+        await asyncio.sleep(0.1)
+        await threads.drop_idle(60)
+        assert ((await threads.show(id))["answer"], proxy.released) == ("with evidence", ())
+        await threads.drop_idle(0)
+        assert ((await threads.show(id))["answer"], proxy.released) == ("bare", (id,))
 
     asyncio.run(scenario())

@@ -80,6 +80,9 @@ async def _next_request(client: Http) -> h11.Request | None:
             f"only well-formed HTTP/1.1 with up to {MAX_HEAD} bytes of headers leaves the sandbox",
         )
         await refuse(client, refusal, http.error)
+        if refusal.status == 431:  # The client is still sending, and a close now would lose it the answer.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(client.departure(), 1)
         return None
     return event if isinstance(event, h11.Request) else None
 
