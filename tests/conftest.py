@@ -16,7 +16,10 @@ settings.load_profile("seeded")
 
 
 def pytest_sessionstart():
-    network.isolate()
+    try:
+        network.isolate()
+    except OSError as error:
+        pytest.exit(f"The tests run in a network namespace of their own ({error}). Allow that, or run them as root.", 1)
 
 
 @pytest.fixture

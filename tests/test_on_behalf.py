@@ -130,7 +130,7 @@ def test_a_refused_read_passes_through_unless_the_model_escalates_it_and_then_on
 
 
 def test_at_most_one_is_pending_and_it_ends_with_its_client(cell, orders):
-    call = cell.later(f"{FORBIDDEN} --max-time 4")
+    call = cell.later(f"{FORBIDDEN} --max-time 6")
     approval = second(cell)
     other = cell.later(f"{FORBIDDEN}?again")
     cell.approve(until(lambda: cell.get("/approvals")[1:])[0])

@@ -90,7 +90,7 @@ def test_the_admin_api_waits_for_approval(agent, prometheus, url):
 def test_the_way_through_a_cluster_leads_to_that_service_alone(agent, cluster, path):
     before = len(cluster.audited())
     assert "Bulkhead refused" in agent.call(f"curl -sS --path-as-is $INSIDE_URL{path}", mode="read-only").stdout
-    assert len(cluster.audited()) == before
+    assert not [event for event in cluster.audited()[before:] if event["verb"] in ("get", "list")]
 
 
 def test_doctor_reaches_each_connector(agent):

@@ -50,7 +50,7 @@ def shown(agent, command):
         ("rollout restart deployment/web", "restart deployment read/web"),
         ("set env deployment/web A- B=9 Z=0", "change 3 fields of deployment read/web"),
         (
-            """patch deployment web --type merge -p '{"spec":{"replicas":2,"paused":true}}'""",
+            """patch deployment web --type merge -p '{"spec":{"replicas":2,"revisionHistoryLimit":5}}'""",
             "change 2 fields of deployment read/web",
         ),
         (
@@ -68,14 +68,12 @@ def test_a_change_is_a_sentence_and_its_diff_is_what_the_server_then_does(agent,
     def spec():
         return {"spec": cluster.deployment("read", "web")["spec"]}
 
-    until(
-        lambda: (
-            (now := cluster.deployment("read", "web"))["status"].get("readyReplicas", 0)
-            == now["status"].get("replicas", 0)
-            == now["spec"]["replicas"]
-            or now["spec"].get("paused")
-        )
-    )
+    def settled():
+        now = cluster.deployment("read", "web")
+        status, counts = now["status"], {now["status"].get(key, 0) for key in ("replicas", "readyReplicas")}
+        return status.get("observedGeneration") == now["metadata"]["generation"] and counts == {now["spec"]["replicas"]}
+
+    until(settled)
     before = spec()
     call, approval = shown(agent, f"kubectl {command}")
     agent.approve(approval)

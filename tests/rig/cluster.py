@@ -137,7 +137,7 @@ class Cluster:
         return self.get(f"/apis/apps/v1/namespaces/{namespace}/deployments/{name}")
 
     def audited(self):
-        return [json.loads(line) for line in (self.directory / "audit.log").read_text().splitlines()]
+        return [json.loads(line) for line in (self.directory / "audit.log").read_text().split("\n")[:-1]]
 
     def writes(self, namespace):
         """The changes that reached the server in a namespace, from anyone but the tests themselves."""

@@ -97,8 +97,6 @@ class SignIn:
         return self._metadata[1]
 
     def _client(self, redirect: str) -> AsyncOAuth2Client:
-        if "problem" in self.settings:
-            raise BulkheadError("Sign-in lacks its client secret. `bulkhead doctor` says more.", "unavailable")
         own = {"scope": self.settings["scope"], "redirect_uri": redirect, "code_challenge_method": "S256"}
         return AsyncOAuth2Client(
             self.settings["client_id"], self.settings.get("value"), **own, **issuer.options(self.settings["ca"])

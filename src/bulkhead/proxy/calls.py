@@ -139,7 +139,7 @@ class Calls:
             connectors=frozenset(granted["connectors"]),
             clock=Clock(seconds),
             tell=partial(_queue, events),
-            escalations=[True] if request.escalate else [],
+            escalates=request.escalate,
         )
         audit.check()
         sha256 = hashlib.sha256(request.text.encode()).hexdigest()

@@ -68,11 +68,11 @@ class Gate:
         self.audit.check()
         await self.rates[passage.route.name].admit()
         record |= {"decision": decision.verdict, "reason": decision.reason}
-        if decision.verdict == "ask" or grant.escalations or request.length == 0:
+        if decision.verdict == "ask" or grant.escalates or request.length == 0:
             passage.outbound = replace(passage.outbound, body=await whole_body(client, request))
 
         with ExitStack() as relays:
-            if decision.verdict == "pass" and request.length == 0 and not (passage.nature.writes or grant.escalations):
+            if decision.verdict == "pass" and request.length == 0 and not (passage.nature.writes or grant.escalates):
                 relays.enter_context(client.while_awaited())  # A silent server would otherwise keep its connection.
             if decision.verdict == "ask":
                 await self._describe(passage)
@@ -146,11 +146,14 @@ class Gate:
         grant, approved = passage.grant, decision.verdict == "ask" and passage.nature.writes
         if passage.record["status"] != 403 or passage.nature.secret or self.pause.cap(grant.mode) != "review":
             return False
-        if not (approved or grant.escalations) or not isinstance(passage.outbound.body, bytes):
+        if not (approved or grant.escalates) or not isinstance(passage.outbound.body, bytes):
             return False
         if not passage.route.lacks_permission(relay.headers, await relay.peek(64 * KIB)):
             return False
-        return approved or bool(grant.escalations and grant.escalations.pop())
+        if approved:
+            return True
+        offered, grant.escalates = grant.escalates, False
+        return offered
 
     async def _describe(self, passage: Passage) -> None:
         """For the approver. If it fails, the exact request is still shown, with a plain sentence."""

@@ -7,7 +7,7 @@ from bulkhead.wire.tasks import Clock
 from bulkhead.wire.words import Json, Mode
 
 
-@dataclass(frozen=True)
+@dataclass
 class Grant:
     call: str
     person: str
@@ -19,8 +19,8 @@ class Grant:
     connectors: frozenset[str]
     clock: Clock
     tell: Callable[[Json], None]
-    # How many more refused reads may be offered to a person: one if the call asked for that, and then none.
-    escalations: list[bool] = field(default_factory=list)
+    # Whether its next refused read is offered to a person. A call that asks for this gets it once.
+    escalates: bool = False
     approvals: set[str] = field(default_factory=set)
 
     @property

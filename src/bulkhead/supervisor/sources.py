@@ -4,6 +4,7 @@ import importlib.util
 import logging
 import os
 import ssl
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ from bulkhead.wire.words import MODEL, OIDC, Json
 
 Reader = Callable[[Path], str]
 
+_INSTALL_AZURE = f"{sys.executable} -m pip install 'bulkhead-sre[azure]'"
 _KEY_HEADERS = {"anthropic": "x-api-key", "azure-openai": "api-key"}
 # How App Service, Container Apps and Service Fabric tell a process where its managed identity is.
 _PLATFORM = ("IDENTITY_ENDPOINT", "IDENTITY_HEADER", "IDENTITY_SERVER_THUMBPRINT", "MSI_ENDPOINT", "MSI_SECRET")
@@ -122,7 +124,7 @@ class Sources:
                 )
             return found
         if isinstance(credential, Entra | BlobSas) and not _has_azure():
-            raise BulkheadError(f"{self._file}: {key}: this kind needs Azure's libraries: pip install '.[azure]'")
+            raise BulkheadError(f"{self._file}: {key}: this kind needs Azure's libraries: {_INSTALL_AZURE}")
         if isinstance(credential, BlobSas) and credential.delegate:
             found["delegate"] = self._credential(credential.delegate, f"{key}.delegate", read)
             found |= {"problem": found["delegate"]["problem"]} if "problem" in found["delegate"] else {}
