@@ -70,7 +70,10 @@ def test_a_change_is_a_sentence_and_its_diff_is_what_the_server_then_does(agent,
 
     def settled():
         now = cluster.deployment("read", "web")
-        status, counts = now["status"], {now["status"].get(key, 0) for key in ("replicas", "readyReplicas")}
+        status, counts = (
+            now["status"],
+            {now["status"].get(key, 0) for key in ("replicas", "readyReplicas", "updatedReplicas")},
+        )
         return status.get("observedGeneration") == now["metadata"]["generation"] and counts == {now["spec"]["replicas"]}
 
     until(settled)
