@@ -174,3 +174,23 @@ def test_an_oauth_sign_in_is_redeemed_by_identity_for_one_request(make, orders):
     assert orders.writes[-1].headers["Authorization"] == f"Bearer {PERSONAL}-1-token"
     assert PERSONAL not in decrypted(agent) + call.result().output
     assert PERSONAL.encode() not in memory(agent.pids()["gateway"])
+
+
+def test_a_basic_connector_takes_a_user_and_a_password_from_a_pipe(make, orders):
+    agent = make(orders.connector().replace('token" }', 'token", username = "robot" }'), orders.files).up()
+    call = agent.later(FORBIDDEN)
+    approve = ("approvals", "approve", second(agent)["id"], "--credential-file", "-")
+    assert "USER:PASSWORD" in agent.fails(*approve, input="no-colon\n")
+    agent.run(*approve, input="alice:pass:word\n")
+    call.result()
+    assert orders.writes[-1].headers["Authorization"] == "Basic " + base64.b64encode(b"alice:pass:word").decode()
+
+
+def test_the_persons_own_exec_plugin_runs_as_them(viewer, cluster):
+    script = """echo '{"status": {"token": "'$(cat ~/sso-token)'"}}'"""
+    viewer.write("../sso-token", TOKENS["alice"])
+    mine = viewer.write("../with-plugin", cluster.kubeconfig({"exec": {"command": "sh", "args": ["-c", script]}}))
+    call = viewer.later(SCALE.format(5))
+    viewer.run("approvals", "approve", second(viewer)["id"], "--kubeconfig", mine)
+    assert call.result().exit_code == 0
+    until(lambda: cluster.writes("guarded")[-1]["user"]["username"] == "alice")
