@@ -8,7 +8,7 @@ from contextlib import nullcontext
 
 from bulkhead.cli import steps
 from bulkhead.cli.prompt import Approver
-from bulkhead.cli.session import Session
+from bulkhead.cli.session import STALE, Session
 from bulkhead.cli.terminal import err, print_json, print_markdown, say
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import MAX_ATTACHMENT, MIB, Json
@@ -79,4 +79,4 @@ def conclude(thread: str | None, end: Json, *, answer: bool = True) -> None:
 
 def warn_if_stale(session: Session) -> None:
     if session.hello["stale"]:
-        say(("agent.toml has changed since the cell started. `bulkhead reload` applies it.", "yellow"))
+        say((STALE, "yellow"))

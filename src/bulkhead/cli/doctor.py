@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from bulkhead.cli.session import Session
+from bulkhead.cli.session import STALE, Session
 from bulkhead.cli.terminal import out, say
 from bulkhead.config.load import file_in, load
 from bulkhead.supervisor import machine
@@ -44,7 +44,7 @@ def _checks(directory: Path) -> Iterator[Check]:
             yield "ok", stage, f"all five compartments run; the master key is in {report['key']}"
             yield "ok", "sandbox", "namespaces backend, which shares this host's kernel"
             if session.hello["stale"]:
-                yield "warn", stage, "agent.toml has changed since the cell started. `bulkhead reload` applies it."
+                yield "warn", stage, STALE
             for warning in report["warnings"]:
                 yield "warn", stage, warning
             clusters = any(connector.kind == "kubernetes" for connector in config.connectors.values())

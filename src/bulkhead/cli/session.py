@@ -19,6 +19,8 @@ from bulkhead.supervisor.home import Home
 from bulkhead.wire.errors import BulkheadError, Code
 from bulkhead.wire.words import MIB, Json
 
+STALE = "agent.toml has changed since the cell started. `bulkhead reload` applies it."
+
 _PATIENCE_SECONDS = 30
 _CODES: dict[int, Code] = {403: "forbidden", 409: "conflict"}
 _MAX_LOG = 8 * MIB

@@ -1,13 +1,14 @@
 """The kinds of credential. Each is named outright: nothing is ever found by trying one source after another."""
 
 import re
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from bulkhead.config.base import AnyCase, LocalPath, Source, Table, Url, lower, mistake, nearest
 from bulkhead.wire.addresses import Reach, literal_reach
+from bulkhead.wire.words import EntraKind
 
 _DEVOPS = "499b84ac-1321-427f-aa17-267ca6975798"
 _ENTRA = "https://login.microsoftonline.com"
@@ -53,7 +54,7 @@ class Minted(Source):
 class Entra(Minted):
     optional: ClassVar[bool] = True
 
-    kind: Literal["managed-identity", "workload-identity", "client-secret", "client-certificate"]
+    kind: EntraKind
     tenant: Tenant | None = None
     client_id: str | None = None
     audience: str | None = None
@@ -148,7 +149,7 @@ AnyCredential = Static | Entra | ClientCredentials | OAuth | GitHubApp | BlobSas
 
 _KINDS: dict[str, type[AnyCredential]] = {
     **dict.fromkeys(("bearer", "basic", "header"), Static),
-    **dict.fromkeys(("managed-identity", "workload-identity", "client-secret", "client-certificate"), Entra),
+    **dict.fromkeys(get_args(EntraKind), Entra),
     "client-credentials": ClientCredentials,
     "oauth": OAuth,
     "github-app": GitHubApp,

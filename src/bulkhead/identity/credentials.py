@@ -9,19 +9,19 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 from urllib.parse import parse_qsl, urlsplit
 
 from bulkhead.identity import plugin
 from bulkhead.identity.lease import Lease, MintError, Token
 from bulkhead.store.database import Database
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.words import MODEL, Json
+from bulkhead.wire.words import MODEL, EntraKind, Json
 
 if TYPE_CHECKING:
     from bulkhead.identity.oauth import Login
 
-_ENTRA = ("managed-identity", "workload-identity", "client-secret", "client-certificate")
+_ENTRA = get_args(EntraKind)
 # How long before its expiry a token is replaced. Azure's platforms hand out the same one until five minutes before.
 MARGINS = {
     **dict.fromkeys(("oauth", "client-credentials", "github-app"), 20 * 60),
@@ -118,6 +118,8 @@ class Credentials:
         self.keepers = {name: Keeper(name, endpoints[name]["url"], secret, db, now) for name, secret in secrets.items()}
         # A service can echo what it got earlier, or by another connector, and that may still be good.
         self._masks: dict[str, deque[str]] = {}
+        hosts = {name: urlsplit(keeper.url).netloc for name, keeper in self.keepers.items()}
+        self._on_same_host = {name: [other for other in hosts if hosts[other] == host] for name, host in hosts.items()}
         for keeper in self.keepers.values():
             self._remember(keeper)
 
@@ -139,9 +141,7 @@ class Credentials:
         return credential | {"masks": self.masks(name)}
 
     def masks(self, name: str) -> list[str]:
-        host = urlsplit(self.keepers[name].url).netloc
-        neighbours = (each.name for each in self.keepers.values() if urlsplit(each.url).netloc == host)
-        return [mask for neighbour in neighbours for mask in self._masks[neighbour]]
+        return [mask for neighbour in self._on_same_host[name] for mask in self._masks[neighbour]]
 
     def _remember(self, keeper: Keeper, masks: list[str] | None = None) -> None:
         known = self._masks.setdefault(keeper.name, deque(maxlen=_REMEMBERED_MASKS))

@@ -41,6 +41,11 @@ class Audit:
         if self._failing:
             self.flush()
 
+    def write(self, event: str, **fields: object) -> None:
+        """The entry is on the disk when this returns."""
+        with self.commit(event, **fields):
+            pass
+
     @contextmanager
     def commit(self, event: str, **fields: object) -> Iterator[None]:
         """The entry and whatever the block changes in the ledger are on the disk together, or not at all."""

@@ -25,7 +25,7 @@ class Desk:
 
     def methods(self) -> rpc.Methods:
         deciding = (self.listing, self.show, self.approve, self.deny, self.sign_in, self.pause)
-        return {each.__name__: each for each in (self.health, *deciding, self.entries, self.verify, self.record)}
+        return rpc.by_name(self.health, *deciding, self.entries, self.verify, self.record)
 
     def health(self) -> Json:
         return {"sandbox": self.guest.up, "paused": self.pausing.on}
@@ -81,8 +81,7 @@ class Desk:
 
     def record(self, action: str, by: str, about: str, role: str | None = None) -> None:
         """A change that identity has made to people, tokens or logins."""
-        with self.audit.commit("access", action=action, by=by, about=about, role=role):
-            pass
+        self.audit.write("access", action=action, by=by, about=about, role=role)
 
     async def _approver(self, token: str, id: str) -> tuple[str, Json]:
         person, approval = await self._person(token, "admin"), self.approvals.get(id)

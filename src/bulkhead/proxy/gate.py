@@ -122,8 +122,7 @@ class Gate:
             if ticket:
                 ticket.spend()
             else:
-                with self.audit.commit("sending", **passage.grant.asker, **record):
-                    pass
+                self.audit.write("sending", **passage.grant.asker, **record)
 
         if not (credential := ticket and ticket.credential):
             try:

@@ -30,8 +30,8 @@ class Threads:
         self._tasks = Tasks()
 
     def methods(self) -> rpc.Methods:
-        offered = (self.ask, self.listing, self.show, self.events, self.cancel, self.delete, self.approved)
-        return {each.__name__: each for each in offered} | {"health": lambda: {"running": len(self._cancel)}}
+        offered = rpc.by_name(self.ask, self.listing, self.show, self.events, self.cancel, self.delete, self.approved)
+        return offered | {"health": lambda: {"running": len(self._cancel)}}
 
     async def start(self) -> None:
         for entry in await self._store.latest("running", limit=10 * MAX_RUNNING):
@@ -80,21 +80,20 @@ class Threads:
                 thread.wake()
         await self.approved(thread.id)
 
-    async def approved(self, id: str) -> bool:
+    async def approved(self, id: str) -> None:
         """Wake a thread for a yes that came after its request had gone. A running one is woken when its turn ends."""
         thread = await self._thread(id)
         told = thread.summary["told"]
         unused = [each for each in await self._proxy.call("open", thread=id) if each["state"] == "approved"]
         late = [each for each in unused if not each["held"] and each["approval"] not in told]
         if not late or id in self._cancel:
-            return False
+            return
         thread.summary["told"] = [each["approval"] for each in unused]
         lines = [f"Approval {each['approval']} was given: {each['method']} {each['url']}" for each in late]
         advice = (
             "It has not been sent. If it is still needed, send exactly the same request again, and check the result."
         )
         await self.ask(id, "\n".join([*lines, advice]), None, None, late[0]["person"])
-        return True
 
     async def listing(self, before: int | None, limit: int) -> list[Json]:
         return await self._store.latest("thread", before=before, limit=limit)

@@ -5,6 +5,7 @@ import hashlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from bulkhead.config.agent import Agent
@@ -32,16 +33,19 @@ class Outcome:
     # The last event of each approval that the call raised.
     approvals: list[Json]
 
-    @property
+    @cached_property
     def output(self) -> bytes:
         stdout, stderr = self.result.stdout, self.result.stderr
         return stdout + (b"\n" if stdout and stderr and not stdout.endswith(b"\n") else b"") + stderr
 
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.output).hexdigest()
+
     @property
     def stamp(self) -> str:
         """All that strict residency keeps of a result."""
-        digest = hashlib.sha256(self.output).hexdigest()
-        return f"[exit {self.result.exit_code}; {len(self.output)} bytes, not stored; sha256 {digest}]"
+        return f"[exit {self.result.exit_code}; {len(self.output)} bytes, not stored; sha256 {self.sha256}]"
 
 
 @dataclass
@@ -102,18 +106,17 @@ class Turn:
             for approval in approvals:
                 self.clock.resume((call, approval))
         outcome = Outcome(call, result, list(approvals.values()))
-        output = outcome.output
         await self.thread.add(
             "result",
             call=call,
             exit_code=result.exit_code,
             problem=result.problem,
             seconds=round(time.monotonic() - began, 3),
-            bytes=len(output),
-            sha256=hashlib.sha256(output).hexdigest(),
+            bytes=len(outcome.output),
+            sha256=outcome.sha256,
             requests=requests,
             request_count=count,
-            raw={"excerpt": await _aside(excerpt, output, _STORED_EXCERPT)},
+            raw={"excerpt": await _aside(excerpt, outcome.output, _STORED_EXCERPT)},
         )
         return outcome
 

@@ -146,8 +146,8 @@ class Supervisor:
                 self._stopping.set()
             return self._stopping.is_set()
 
-        offered = (self.hello, self.reload, self.look, self.examine, self.give_way, leave)
-        self._clients.add(client := rpc.Peer("client", reader, writer, {each.__name__: each for each in offered}))
+        offered = rpc.by_name(self.hello, self.reload, self.look, self.examine, self.give_way, leave)
+        self._clients.add(client := rpc.Peer("client", reader, writer, offered))
         await client.closed()
         leave()
 

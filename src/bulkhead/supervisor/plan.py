@@ -44,6 +44,7 @@ class Plan:
         self._hidden = {file_in(home.directory), home.state, keys.default_directory(), *self.sources.files}
         self._hidden |= {self.keys.file} if self.keys.file else set()
         self.skills = skills.load(home.directory, self.config, self._hidden)
+        self._needed = {name for each in self.config.connectors.values() for name in KINDS[each.kind].programs}
         self._call_root = self._plan_call_root()
         for name in _WITH_STATE:
             (home.state / name).mkdir(0o700, exist_ok=True)
@@ -52,10 +53,8 @@ class Plan:
 
     @property
     def warnings(self) -> list[str]:
-        needed = {
-            program for connector in self.config.connectors.values() for program in KINDS[connector.kind].programs
-        }
-        found = [f"`{name}` is not on PATH, so calls cannot run it." for name in needed - set(view.programs(needed))]
+        missing = self._needed - set(view.programs(self._needed))
+        found = [f"`{name}` is not on PATH, so calls cannot run it." for name in missing]
         if self.config.telemetry.otlp_endpoint:
             found.append("[telemetry] has no effect: this release exports none.")
         if self.keys.file and self.keys.file.is_relative_to(self.home.directory):
@@ -131,9 +130,6 @@ class Plan:
         for path in limits.paths:
             view.check_extra(path, [self.home.state, *plugins_own])
             seen.add(path)
-        needed = {
-            program for connector in self.config.connectors.values() for program in KINDS[connector.kind].programs
-        }
         arguments = ["--dir", layout.SCRATCH_ROOT]
         for directory in (
             "/proc",
@@ -146,7 +142,7 @@ class Plan:
             layout.PROGRAMS_DIR,
         ):
             arguments += ("--dir", root + directory)
-        for program, path in view.programs(sorted({*needed, *_USUAL_PROGRAMS})).items():
+        for program, path in view.programs(sorted({*self._needed, *_USUAL_PROGRAMS})).items():
             # A program from outside comes alone, without the folder around it.
             how = "--symlink" if seen.shows(path) else "--ro-bind"
             arguments += (how, str(path), f"{root}{layout.PROGRAMS_DIR}/{program}")

@@ -95,6 +95,10 @@ class Peer:
             self._send({"id": message["id"], "error": text, "code": "unavailable"})
 
 
+def by_name(*functions: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    return {function.__name__: function for function in functions}
+
+
 def keep(server: object) -> None:
     """Uvloop closes a server that nothing refers to."""
     _servers.append(server)

@@ -9,6 +9,7 @@ from bulkhead.wire.errors import BulkheadError
 Json = dict[str, Any]
 Mode = Literal["read-only", "review", "autonomous"]
 Role = Literal["reader", "user", "admin", "ingest"]
+EntraKind = Literal["managed-identity", "workload-identity", "client-secret", "client-certificate"]
 
 KIB = 1024
 MIB = 1024 * KIB
