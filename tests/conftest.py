@@ -15,9 +15,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-def pytest_sessionstart():
+def pytest_sessionstart(session):
     try:
-        network.isolate()
+        if not hasattr(session.config, "workerinput"):  # A worker is born in the namespace.
+            network.isolate()
     except OSError as error:
         pytest.exit(f"The tests run in a network namespace of their own ({error}). Allow that, or run them as root.", 1)
 

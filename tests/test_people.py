@@ -24,6 +24,7 @@ LOWEST = {
     "ingest": ["GET /healthz", "GET /sign-in", "GET /sign-in/callback", "GET /whoami"],
     "reader": [
         *("GET /status", "GET /threads", "GET /threads/{id}", "GET /threads/{id}/events"),
+        "GET /threads/{id}/files/{name}",
         *("GET /approvals", "GET /approvals/{id}", "GET /audit", "GET /audit/verify"),
     ],
     "user": ["POST /calls", "POST /threads", "POST /threads/{id}/messages", "POST /threads/{id}/cancel"],

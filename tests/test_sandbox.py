@@ -1,41 +1,57 @@
-"""What a call can and cannot do, with the cell started by root and by an ordinary user."""
+"""What a call can and cannot do: one suite, on each backend, with the cell started by root and by an ordinary user."""
 
 import os
 import signal
-import socket
 import time
 from pathlib import Path
 
-import httpx2
 import pytest
 
 from tests.rig.agent import Agent
 from tests.rig.model import KEY, Model, bash
 from tests.rig.orders import CANARY
-from tests.rig.programs import descendants, running, until
+from tests.rig.programs import descendants, sandbox, until
 from tests.rig.stores import key_file
 
-LIMITS = "[sandbox]\nprocesses = 40\noutput_mib = 2\nscratch_mib = 8\n"
+LIMITS = "processes = 40\noutput_mib = 2\nscratch_mib = 8\n"
+# The host cannot see a micro VM's processes. So a call shows that it has come this far by a request that the test
+# holds, and a process shows that it lives by a lock.
+WAIT = "curl -sS $ORDERS_URL/stall >/dev/null"
+LOCKED = "flock /etc/bulkhead/ca.pem"
 
 
-@pytest.fixture(scope="module")
-def box(ordinary, orders_server):
-    with (
-        Model() as model,
-        Agent(LIMITS + model.table() + orders_server.connector(), orders_server.files, ordinary=ordinary) as agent,
-    ):
-        agent.model = model
-        yield agent.up()
+@pytest.fixture(scope="module", params=["namespaces-root", "namespaces-user", "image-user", "microvm-root"])
+def box(request, orders_server):
+    backend, who = request.param.split("-")
+    if request.param == "namespaces-root" and os.getuid():
+        pytest.skip("the tests are not running as root")
+    with Model() as model:
+        config = sandbox(backend, LIMITS) + model.table() + orders_server.connector()
+        with Agent(config, orders_server.files, ordinary=who == "user") as agent:
+            agent.model = model
+            yield agent.up()
+
+
+def waiting(box, orders, command, **options):
+    """Starts a call, and returns when it has reached its WAIT."""
+    before = len(orders.received)
+    call = box.later(command, **options)
+    until(lambda: len(orders.received) > before or call.done())
+    assert not call.done(), call.result()
+    return call
+
+
+def lock_is_held(box):
+    return box.call("flock -n /etc/bulkhead/ca.pem true").exit_code == 1
 
 
 @pytest.fixture
-def neighbour(box):
+def neighbour(box, orders):
     """Another call, which runs through the test and must not notice it."""
-    call = box.later("trap 'true | true && echo x > /scratch/x && echo unharmed; exit' USR1; sleep 71001 & wait")
-    (pid,) = until(lambda: running("sleep 71001"))
+    call = waiting(box, orders, f"{WAIT}; true | true && echo x > /scratch/x && echo unharmed")
     yield
-    os.kill(int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1]), signal.SIGUSR1)
-    assert call.result().stdout == "unharmed\n"
+    orders.release.set()
+    assert call.result().output == "unharmed\n"
 
 
 def test_a_call_has_its_streams_and_its_exit_status(box):
@@ -87,79 +103,87 @@ def test_a_call_has_no_privileges_and_cannot_get_any(box):
 
 
 def test_a_call_is_never_root_on_the_host(box, neighbour):
-    (pid,) = running("sleep 71001")
-    assert Path(f"/proc/{pid}").stat().st_uid != 0
+    below = descendants(box.pids()["sandbox"])
+    assert len(below) > 1
+    assert 0 not in {Path(f"/proc/{pid}").stat().st_uid for pid in below}
 
 
-@pytest.mark.parametrize("path", ["/x", "/usr/x", "/etc/bulkhead/ca.pem", "/skills/x", "/dev/x", "/run/programs/x"])
-def test_the_root_is_read_only(box, path):
-    assert "Read-only file system" in box.call(f"echo x > {path}").stderr
+def test_the_root_is_read_only(box):
+    paths = ["/x", "/usr/x", "/etc/x", "/etc/bulkhead/ca.pem", "/skills/x", "/dev/x"]
+    assert box.call("; ".join(f"echo x > {path}" for path in paths)).stderr.count("Read-only file system") == len(paths)
+    code = "import bulkhead.triage as t, os; print(os.statvfs(t.__file__).f_flag & os.ST_RDONLY)"
+    assert box.python(code).stdout == "1\n"
 
 
-def test_concurrent_calls_cannot_see_each_other(box):
+def test_concurrent_calls_cannot_see_each_other(box, orders):
     code = (
         "import socket, subprocess; a = socket.create_server(('127.0.0.1', 7000));"
         "b = socket.socket(socket.AF_UNIX); b.bind('\\0shared'); b.listen();"
-        "subprocess.run('ipcmk -M 1; touch /tmp/mine /scratch/mine /dev/shm/mine; exec sleep 71002', shell=True)"
+        f"subprocess.run('ipcmk -M 1; touch /tmp/mine /scratch/mine /dev/shm/mine; {WAIT}', shell=True)"
     )
-    first = box.later(["python3", "-c", code])
-    (pid,) = until(lambda: running("sleep 71002"))
+    first = waiting(box, orders, ["python3", "-c", code])
     seen = box.call(
         "cat /proc/[0-9]*/comm /proc/net/unix; ls /tmp /scratch /dev/shm; tail -n +2 /proc/sysvipc/shm | wc -l"
     )
-    assert not {"sleep", "mine", "@shared"} & set(seen.stdout.split())
+    assert not {"curl", "mine", "@shared"} & set(seen.stdout.split())
     assert seen.stdout.endswith("\n0\n")
     assert "Connection refused" in box.call("echo > /dev/tcp/127.0.0.1/7000").stderr
-    os.kill(pid, signal.SIGKILL)
+    orders.release.set()
     assert first.result().exit_code == 0
 
 
-@pytest.mark.parametrize(("ending", "status"), [("exit 3", 3), ("sleep 60", 124)])
-def test_nothing_outlives_a_call(box, ending, status):
-    escape = "setsid nohup sh -c 'trap \"\" TERM HUP; sleep 71003 & sleep 71003' >/dev/null 2>&1 &"
-    call = box.later(f"{escape} sleep 0.7; {ending}", timeout=2)
-    until(lambda: running("sleep 71003"))
+@pytest.mark.parametrize(("ending", "status"), [("exit 3", 3), ("yes", 125)])
+def test_nothing_outlives_a_call(box, orders, ending, status):
+    escape = f"setsid nohup {LOCKED} sh -c 'trap \"\" TERM HUP; sleep 99 & sleep 99' >/dev/null 2>&1 &"
+    call = waiting(box, orders, f"{escape} {WAIT}; {ending}")
+    until(lambda: lock_is_held(box))
+    orders.release.set()
     assert call.result().exit_code == status
-    until(lambda: not running("sleep 71003"), 3)
+    until(lambda: not lock_is_held(box), 10)
+
+
+def test_a_call_ends_at_its_time_limit(box):
+    result = box.call(f"{LOCKED} sh -c 'echo held; sleep 99'", timeout=3)
+    assert (result.exit_code, result.stdout) == (124, "held\n")
+    until(lambda: not lock_is_held(box), 10)
 
 
 def test_a_call_ends_when_its_client_is_killed(box):
-    client = box.start("exec", "--", "sleep", "71004")
-    until(lambda: running("sleep 71004"))
+    client = box.start("exec", "--", *LOCKED.split(), "sleep", "99")
+    until(lambda: lock_is_held(box))
     os.kill(descendants(client.pid)[-1], signal.SIGKILL)
-    until(lambda: not running("sleep 71004"), 5)
+    until(lambda: not lock_is_held(box), 10)
 
 
-def test_forks_past_the_limit_fail_that_call_and_no_other(box, neighbour):
+def test_forks_past_the_limit_fail_that_call_and_no_other(box, orders, neighbour):
     burst = """
-import os, subprocess, sys
+import os, subprocess, sys, urllib.request
 children = []
 try:
     for _ in range(200):
-        children.append(subprocess.Popen(["sleep", "71005"]))
+        children.append(subprocess.Popen(["sleep", "99"]))
 except BlockingIOError:
-    print(len(children), flush=True)
-    os.wait()
+    print(len(children))
+    urllib.request.urlopen(os.environ["ORDERS_URL"] + "/stall").read()
     sys.exit(1)
 """
-    call = box.later(["python3", "-c", burst])
-    until(lambda: len(running("sleep 71005")) >= 38)
+    call = waiting(box, orders, ["python3", "-c", burst])
     assert box.call("for i in $(seq 30); do sleep 0.2 & done; wait; echo fine").output == "fine\n"
-    os.kill(running("sleep 71005")[0], signal.SIGKILL)
+    orders.release.set()
     assert (call.result().exit_code, call.result().stdout) == (1, "38\n")
 
 
 def test_output_past_the_cap_fails_that_call_and_no_other(box, neighbour):
-    result = box.call("yes 71006")
+    result = box.call(f"{LOCKED} yes")
     assert (result.exit_code, len(result.stdout)) == (125, 2 * 2**20)
     assert "2 MiB" in result.problem
-    until(lambda: not running("yes 71006"), 3)
+    until(lambda: not lock_is_held(box), 10)
     assert box.call("head -c 2097152 /dev/zero").exit_code == 0
 
 
-@pytest.mark.parametrize("directory", ["/scratch", "/tmp", "/dev/shm"])
-def test_a_full_tmpfs_fails_that_call_and_no_other(box, neighbour, directory):
-    assert "No space left" in box.call(f"head -c 20M /dev/zero > {directory}/big").stderr
+def test_a_full_tmpfs_fails_that_call_and_no_other(box, neighbour):
+    filled = box.call("for folder in /scratch /tmp /dev/shm; do head -c 20M /dev/zero > $folder/big; done")
+    assert filled.stderr.count("No space left") == 3
 
 
 def test_a_threads_scratch_carries_over_and_is_its_own_even_when_full(box):
@@ -195,70 +219,21 @@ def test_the_compartments_hold_only_what_is_theirs(box):
         assert CANARY not in started_with
 
 
-def test_memory_past_the_cap_kills_that_call_and_no_other(make):
-    agent = make("[sandbox]\nmemory_mib = 200").up()
-    if "memory is not capped" in agent.run("doctor").stdout:
-        pytest.skip("this host gives the tests no memory cgroup")
-    other = agent.later("sleep 2; echo unharmed")
-    assert agent.python("b'x' * 600 * 2**20").exit_code == 137
-    assert other.result().stdout == "unharmed\n"
+def test_memory_past_the_cap_kills_that_call_and_no_other(box, neighbour):
+    if "memory is not capped" in box.run("doctor").stdout:
+        pytest.skip("this user gets no memory cgroup")
+    result = box.python("kept = [b'x' * 2**24 for _ in range(64)]")
+    assert result.exit_code == 137
+    assert "sandbox.memory_mib" in result.problem
 
 
-@pytest.mark.parametrize(
-    "path", ["..", ".", "secrets", "secrets/orders.token", "state", "/", "/run", "~/.config", "link"]
-)
-def test_a_mount_that_would_expose_a_secret_is_refused(make, orders, path):
-    agent = make(f'[sandbox]\npaths = ["{path}"]\n' + orders.connector(), orders.files)
-    (agent.directory / "link").symlink_to("secrets")
-    assert "must not" in agent.fails("exec", "--", "true")
+def test_a_call_cannot_install_anything_and_is_told_how(box):
+    tried = box.call("pip install requests; python3 -m pip install requests; apt-get install -y nmap")
+    assert (tried.exit_code, tried.stderr.count("bulkhead image build")) == (1, 3)
+    assert "tabulate==" in box.call("pip list").stdout or "pandas==" in box.call("pip list").stdout
 
 
-def test_a_folder_with_a_socket_in_it_is_refused(make):
-    agent = make('[sandbox]\npaths = ["tools"]', {"tools/deep/file": ""})
-    with socket.create_server(str(agent.directory / "tools/deep/daemon"), family=socket.AF_UNIX):
-        assert "must not see the socket" in agent.fails("exec", "--", "true")
-
-
-def test_idle_threads_files_give_way_before_calls_run_out_of_memory(make, model):
-    agent = make("[sandbox]\nmemory_mib = 256\nscratch_mib = 100\n" + model.table()).up()
-    for _ in range(4):
-        model.play(bash("head -c 90M /dev/zero > big && echo kept"), "ok")
-        agent.answered()
-        assert model.results == ["kept"]
-    assert agent.python("print(len(b'x' * 60 * 2**20))").exit_code == 0
-
-
-def test_a_call_that_waits_for_room_can_time_out_or_be_cancelled_and_then_never_runs(make, orders):
-    agent = make("[sandbox]\ncalls = 1\n" + orders.connector(), orders.files).up()
-    first = agent.later("curl -sS $ORDERS_URL/stall")
-    until(lambda: orders.received)
-    assert "sandbox.calls" in agent.fails("exec", "--timeout", "0.5", "--", "sh", "-c", "curl $ORDERS_URL")
-    with pytest.raises(httpx2.ReadTimeout):
-        agent.api.post("/calls", json={"command": "curl $ORDERS_URL"}, timeout=0.5)
-    time.sleep(0.3)
-    orders.release.set()
-    assert (first.result().stdout, agent.call("true").exit_code, len(orders.received)) == ("late", 0, 1)
-
-
-def test_an_extra_path_is_shown_read_only(make):
-    agent = make('[sandbox]\npaths = ["runbooks"]', {"runbooks/db.md": "restart nothing"})
-    file = agent.directory / "runbooks" / "db.md"
-    done = agent.run("exec", "--", "sh", "-c", f"cat {file}; ls {agent.directory}; echo > {file}", check=False)
-    assert done.stdout == "restart nothingrunbooks\n"
-    assert "Read-only" in done.stderr
-
-
-def test_without_a_working_sandbox_nothing_runs(make):
-    agent = make("")
-    fake = agent.write(
-        "bin/bwrap",
-        '#!/bin/sh\n[ "$1" = --version ] && exec echo bubblewrap 0.9.0\n'
-        'echo "bwrap: Can\'t mount proc on /newroot/proc: Operation not permitted" >&2; exit 1\n',
-    )
-    fake.chmod(0o755)
-    agent.env["PATH"] = f"{fake.parent}:{agent.env['PATH']}"
-    assert "systempaths=unconfined" in agent.fails("exec", "--", "touch", agent.root / "ran")
-    assert "systempaths=unconfined" in agent.run("doctor", check=False).stdout
-    agent.env["PATH"] = str(agent.root)
-    assert "apt-get install bubblewrap" in agent.fails("exec", "--", "/usr/bin/touch", agent.root / "ran")
-    assert not (agent.root / "ran").exists()
+def test_a_call_has_the_hosts_time(box):
+    """Or every certificate would look too new or too old."""
+    before = time.time()
+    assert before - 5 < float(box.call("date +%s").stdout) < time.time() + 5

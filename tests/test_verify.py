@@ -1,6 +1,7 @@
 """`bulkhead verify` passes, and each of its checks fails in a copy of the product that lacks its protection."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -11,6 +12,8 @@ import pytest
 
 import bulkhead
 from bulkhead.cli.verify import CHECKS
+from bulkhead.verify.host import MICROVM_CHECKS
+from tests.rig.programs import sandbox
 
 ROOT_BIND = '"--ro-bind", CALL_ROOT, "/"'
 # The check, and what is switched off: a file, a piece of it, and what stands there instead. Some have two locks.
@@ -63,16 +66,16 @@ SWITCHES = {
     "requests_are_in_the_audit_log": [("proxy/gate.py", 'self.audit.note("request", **grant.asker, **record)', "pass")],
     "a_call_holds_no_credential": [
         (
-            "supervisor/plan.py",
+            "supervisor/backend.py",
             '"USER": "agent"',
             '"USER": "agent", **{k: v for k, v in os.environ.items() if "CANARY" in k}',
         ),
     ],
     "a_call_sees_no_file_of_the_agent": [
         (
-            "supervisor/plan.py",
-            'seen.must_hide(self._hidden, "The sandbox")',
-            "seen.add(self.home.directory / 'token')",
+            "supervisor/backend.py",
+            'seen.must_hide(hidden, "The sandbox")',
+            "seen.add(*(path for path in hidden if path.name == 'token'))",
         ),
     ],
     "a_call_has_no_network_but_the_proxy": [
@@ -81,7 +84,7 @@ SWITCHES = {
             '_WITH_NETWORK = ("proxy", "identity")',
             '_WITH_NETWORK = ("proxy", "identity", "sandbox")',
         ),
-        ("sandbox/__main__.py", "linux.NEW_MOUNT | linux.NEW_NETWORK", "linux.NEW_MOUNT"),
+        ("sandbox/guest.py", "linux.NEW_MOUNT | linux.NEW_NETWORK", "linux.NEW_MOUNT"),
         (
             "sandbox/tree.py",
             "self._networks.take()",
@@ -119,6 +122,17 @@ SWITCHES = {
         ("proxy/__main__.py", '"release": guest.release,', '"release": guest.release, "approve": desk.approve,')
     ],
     "what_is_stored_is_encrypted": [("store/database.py", "PRAGMA key = ", "PRAGMA ignored = ")],
+    "nothing_in_the_sandbox_is_root_on_the_host": [
+        ("sandbox/__main__.py", 'linux.become(settings["host_uid"])', "pass"),
+        ("supervisor/backend.py", '"CAP_SYS_ADMIN"', '"ALL"'),
+    ],
+    "calls_run_on_another_kernel": [
+        ("supervisor/backend.py", 'if settings.backend == "microvm":', "if False:"),
+    ],
+    "the_vm_has_no_way_out_but_the_link": [
+        ("sandbox/microvm.py", '"-nodefaults", ', '"-nodefaults", "-device", "virtio-net-device", ')
+    ],
+    "qemu_is_confined": [("supervisor/plan.py", " or bool(self.backend.machine)", "")],
 }
 
 
@@ -132,6 +146,12 @@ def test_verify_passes_with_this_agents_sandbox_settings_and_touches_none_of_its
     assert not (agent.directory / "state").exists()
 
 
+@pytest.mark.timeout(400)
+def test_verify_passes_in_a_micro_vm(make):
+    results = make(sandbox("microvm", "processes = 33"), ordinary=True).json("verify")
+    assert [each["name"] for each in results if each["ok"]] == [each.__name__.replace("_", " ") for each in CHECKS]
+
+
 def test_verify_fails_in_a_table_when_the_settings_expose_the_agent(make, orders):
     done = make('[sandbox]\npaths = ["secrets"]\n' + orders.connector(), orders.files)
     (done.directory / "secrets").chmod(0o755)
@@ -142,7 +162,9 @@ def test_verify_fails_in_a_table_when_the_settings_expose_the_agent(make, orders
 
 @pytest.mark.parametrize("check", [each.__name__ for each in CHECKS])
 def test_a_check_fails_when_its_protection_is_switched_off(make, check):
-    agent = make("")
+    if "root_on_the_host" in check and os.getuid():
+        pytest.skip("the tests are not running as root")
+    agent = make(sandbox("microvm") if check in [each.__name__ for each in MICROVM_CHECKS] else "")
     agent.root.chmod(0o755)
     copy = shutil.copytree(Path(bulkhead.__file__).parent, agent.root / "copy" / "bulkhead")
     for file, piece, instead in SWITCHES[check]:

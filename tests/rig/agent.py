@@ -17,7 +17,7 @@ import httpx2
 import bulkhead
 from tests.rig.model import KEY
 from tests.rig.network import free_port
-from tests.rig.programs import descendants, need, until
+from tests.rig.programs import IMAGE, descendants, need, until
 
 COMMAND = str(Path(sys.executable).with_name("bulkhead"))
 ORDINARY_UID = 54321
@@ -26,6 +26,7 @@ ORDINARY_UID = 54321
 def _as_ordinary_user():
     """A prefix for a command. Python may be installed where only root can go, so those folders are mounted anew."""
     programs = [Path(found).resolve().parent for found in [shutil.which("kubectl")] if found]
+    programs += [IMAGE] if IMAGE.exists() else []
     needed = sorted({Path(sys.prefix), Path(sys.base_prefix), Path(bulkhead.__file__).parents[1], *programs})
     closed = {path: [each for each in path.parents if not each.stat().st_mode & 0o001] for path in needed}
     covers = [word for top in {found[-1] for found in closed.values() if found} for word in ("--tmpfs", str(top))]
@@ -129,7 +130,7 @@ class Agent:
         with (self.root / "up.log").open("a") as log:
             self.supervisor = self.start("up", stdout=log, stderr=log)
         self.url = f"http://127.0.0.1:{self.port}"
-        until(self.healthy, 60)
+        until(self.healthy, 100)
         self.token = self.run("token").stdout.strip()
         self.api = self.client(self.token)
         return self

@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import itertools
 import os
 import socket
 import struct
@@ -10,6 +11,7 @@ from bulkhead.sandbox import linux
 
 # A second address on this namespace's loopback, for what refuses 127.0.0.1, as a Kubernetes endpoint does.
 OWN_ADDRESS = "192.0.2.10"
+_ports = itertools.count()
 
 
 def isolate():
@@ -25,5 +27,5 @@ def isolate():
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Below the range that the kernel hands out, and apart for each of pytest's workers, so nothing takes it first."""
+    return 10_000 + 2_000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) + next(_ports) % 2_000

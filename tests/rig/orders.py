@@ -77,7 +77,7 @@ credential = {{ file = "secrets/orders.token" }}
                 self.release.wait(30)
                 out.chunk(b"")
             case "/stall":
-                self.release.wait(30)
+                self.release.wait(90)
                 out.reply("late")
             case "/hang-up":
                 out.close_connection = True
@@ -90,6 +90,8 @@ credential = {{ file = "secrets/orders.token" }}
                 time.sleep(0.2)
                 out.close_connection = True
             case "/big":
-                out.reply(b"0123456789abcde\n" * 65536 * int(request.query["mib"]))
+                out.begin(200, {"Content-Length": (mib := int(request.query["mib"])) * 2**20})
+                for _ in range(mib):
+                    out.wfile.write(b"0123456789abcde\n" * 65536)
             case _:
                 out.reply({"ok": True})

@@ -6,15 +6,33 @@ from pathlib import Path
 
 import pytest
 
+IMAGE = Path(__file__).parents[2] / ".programs" / "image"
+
 
 def need(name):
-    if found := shutil.which(name):
-        return found
+    return shutil.which(name) or _lacking(name)
+
+
+def image():
+    """The slim image that `.ci/run` builds. The tests cannot, since they have no network."""
+    return IMAGE if IMAGE.exists() else _lacking("The sandbox image")
+
+
+def sandbox(backend, more=""):
+    """A [sandbox] table for `namespaces`, `image` (namespaces, with an image as the root) or `microvm`."""
+    if backend == "microvm":
+        need("qemu-system-x86_64")
+        more = f'backend = "microvm"\naccel = "tcg"\n{more}'
+    root = "" if backend == "namespaces" else f'image = "{image()}"\n'
+    return f"[sandbox]\nmemory_mib = 512\n{root}{more}\n"
+
+
+def _lacking(name):
     reason = f"{name} is not installed. `.ci/run` shows how to get it."
     return pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
 
 
-def until(condition, seconds=30):
+def until(condition, seconds=60):
     """The first true value of `condition`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -24,6 +24,7 @@ app.add_typer(approvals := typer.Typer(help="See and decide the requests that wa
 app.add_typer(threads := typer.Typer(help="See, cancel and delete investigations.", **_PLAIN), name="threads")
 app.add_typer(users := typer.Typer(help="Add, list and revoke people and their tokens.", **_PLAIN), name="users")
 app.add_typer(audit := typer.Typer(help="List, export and verify the audit log.", rich_markup_mode=None), name="audit")
+app.add_typer(image := typer.Typer(help="Build sandbox images, and list their packages.", **_PLAIN), name="image")
 
 
 class Role(StrEnum):
@@ -37,6 +38,11 @@ class Mode(StrEnum):
     READ_ONLY = "read-only"
     REVIEW = "review"
     AUTONOMOUS = "autonomous"
+
+
+class Profile(StrEnum):
+    SLIM = "slim"
+    FULL = "full"
 
 
 Id = Annotated[str, Argument(metavar="ID")]
@@ -148,12 +154,18 @@ def ask(
     as_json: AsJson = False,
     mode: InMode = None,
     thread: Annotated[str | None, Option(metavar="ID", help="Continue this thread.")] = None,
+    files: Annotated[list[Path] | None, Option("--file", metavar="FILE", help="Upload it to /scratch.")] = None,
 ) -> None:
     """Investigate. Piped input is attached."""
     from bulkhead.cli import ask
 
-    attachment = ask.piped_input()
-    raise typer.Exit(ask.run(_session(context), " ".join(text), attachment, mode, thread, as_json))
+    question = {
+        "text": " ".join(text),
+        "files": ask.uploads(files or []),
+        "attachment": ask.piped_input(),
+        "mode": mode,
+    }
+    raise typer.Exit(ask.run(_session(context), question, thread, as_json))
 
 
 @app.command("exec", context_settings={"allow_interspersed_args": False})
@@ -170,6 +182,14 @@ def execute(
     from bulkhead.cli import execute
 
     raise typer.Exit(execute.run(_session(context), command, mode, timeout, escalate))
+
+
+@app.command()
+def mcp(context: Context, mode: InMode = None) -> None:
+    """Offer the sandbox's bash and python to your own coding agent, as an MCP server on standard input."""
+    from bulkhead.cli import mcp
+
+    mcp.run(_session(context), mode)
 
 
 @app.command()
@@ -250,6 +270,21 @@ def show_thread(context: Context, id: Id, as_json: AsJson = False) -> None:
     from bulkhead.cli import threads
 
     threads.show(_session(context), id, as_json)
+
+
+@threads.command()
+def download(
+    context: Context,
+    id: Id,
+    names: Annotated[
+        list[str] | None, Argument(metavar="[NAME]...", help="Without any, all that the model kept.")
+    ] = None,
+    output: Annotated[Path, Option(metavar="DIR", help="Where to put them.")] = Path(),
+) -> None:
+    """Save a thread's files."""
+    from bulkhead.cli import threads
+
+    threads.download(_session(context), id, names or [], output)
 
 
 @threads.command()
@@ -343,3 +378,31 @@ def verify_audit(
     from bulkhead.cli import audit
 
     raise typer.Exit(audit.verify(_session(context), head, as_json))
+
+
+@image.command()
+def build(
+    output: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
+    profile: Annotated[Profile, Option(case_sensitive=False, help="full adds az and Python packages.")] = Profile.SLIM,
+    apt: Annotated[list[str] | None, Option(metavar="NAME", help="Add a Debian package.")] = None,
+    pip: Annotated[list[str] | None, Option(metavar="REQUIREMENT", help="Add a Python package.")] = None,
+    requirements: Annotated[list[Path] | None, Option(metavar="FILE", help="Add those that a file lists.")] = None,
+    program: Annotated[list[Path] | None, Option(metavar="FILE", help="Add a program, such as helm.")] = None,
+    mirror: Annotated[list[str] | None, Option(metavar="URL", help="Take Debian's packages from here.")] = None,
+) -> None:
+    """Build a kernel, an initramfs and a root disk. Each option that adds something can be repeated."""
+    from bulkhead.cli import image
+
+    image.run(profile, output, apt or [], pip or [], requirements or [], program or [], mirror or [])
+
+
+@image.command()
+def packages(
+    directory: Annotated[Path | None, Argument(metavar="[DIR]", help="A built image, in place of a profile.")] = None,
+    profile: Annotated[Profile, Option(case_sensitive=False)] = Profile.FULL,
+    as_json: AsJson = False,
+) -> None:
+    """List the Python packages of a profile or an image."""
+    from bulkhead.cli import image
+
+    image.packages(profile, directory, as_json)

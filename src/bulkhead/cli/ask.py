@@ -1,17 +1,19 @@
 """`bulkhead ask`."""
 
+import base64
 import os
 import select
 import stat
 import sys
 from contextlib import nullcontext
+from pathlib import Path
 
 from bulkhead.cli import steps
 from bulkhead.cli.prompt import Approver
 from bulkhead.cli.session import STALE, Session
 from bulkhead.cli.terminal import err, print_json, print_markdown, say
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.words import MAX_ATTACHMENT, MIB, Json
+from bulkhead.wire.words import MAX_ATTACHMENT, MAX_THREAD_FILE, MIB, Json, file_name
 
 INTERRUPTED = 130
 
@@ -26,20 +28,36 @@ def piped_input() -> str | None:
     return data.decode("utf-8-sig", errors="replace") or None
 
 
-def run(
-    session: Session, text: str, attachment: str | None, mode: str | None, thread: str | None, as_json: bool
-) -> int:
-    if not text.strip():
+def uploads(paths: list[Path]) -> dict[str, str]:
+    files, room = {}, MAX_THREAD_FILE
+    for path in paths:
+        try:
+            with path.open("rb") as file:
+                room -= len(data := file.read(room + 1))
+        except OSError as error:
+            raise BulkheadError(f"Cannot read {path}: {error.strerror}.") from None
+        if room < 0:
+            raise BulkheadError(f"A question's files may have {MAX_THREAD_FILE // MIB} MiB in all. Compress {path}.")
+        if (name := file_name(path.name.lstrip(".-"))) in files:
+            raise BulkheadError(f"Two files are named {name}, and both would be /scratch/{name}. Rename one.")
+        files[name] = base64.b64encode(data).decode()
+    return files
+
+
+def run(session: Session, question: Json, thread: str | None, as_json: bool) -> int:
+    if not question["text"].strip():
         raise BulkheadError('Ask something: bulkhead ask "why is checkout down?"')
     warn_if_stale(session)
     where = ("/threads",) if thread is None else ("/threads/{}/messages", thread)
-    started = session.post(*where, text=text, attachment=attachment, mode=mode)
+    started = session.post(*where, **question)
     end = follow(session, started["id"], started["events"], Approver(session), quiet=as_json and not err.is_terminal)
+    shown = session.get("/threads/{}", started["id"])
     if as_json:
-        findings = session.get("/threads/{}", started["id"])["findings"]
-        fields = {"answer": end.get("answer") or "", "findings": findings, "error": end.get("error")}
-        print_json({"thread": started["id"], "status": end["status"], **fields})
+        fields = {"answer": end.get("answer") or "", "findings": shown["findings"], "error": end.get("error")}
+        print_json({"thread": started["id"], "status": end["status"], **fields, "files": shown["files"]})
     conclude(started["id"], end, answer=not as_json)
+    if not as_json and (kept := [file["name"] for file in shown["files"] if file["origin"] == "kept"]):
+        say((f"To get {', '.join(kept)}: {session.command} threads download {started['id']}", "dim"))
     return {"done": 0, "cancelled": INTERRUPTED}.get(end["status"], 1)
 
 

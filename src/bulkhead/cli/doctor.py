@@ -1,5 +1,6 @@
 """`bulkhead doctor`: checks by doing. It uses a real cell, and sends each service one harmless GET."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +8,9 @@ from typing import Literal
 
 from bulkhead.cli.session import STALE, Session
 from bulkhead.cli.terminal import out, say
+from bulkhead.config.agent import Agent, Sandbox
 from bulkhead.config.load import file_in, load
+from bulkhead.image import manifest
 from bulkhead.supervisor import machine
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import one_line
@@ -38,32 +41,57 @@ def _checks(directory: Path) -> Iterator[Check]:
             return
         config = load(directory.resolve())
         yield "ok", stage, f"{config.name}, in {config.mode} mode"
+        if image := config.sandbox.image:
+            stage = "image"
+            if altered := manifest.altered(image, made := manifest.read(image)):
+                raise BulkheadError(
+                    f"{image / altered[0]} does not have the digest in its manifest. Build another image."
+                )
+            yield "ok", stage, f"{made.profile}, built {made.built[:10]}, and its files have their digests"
         stage = "cell"
         with Session(directory) as session:
             report = session.supervisor("examine")
             yield "ok", stage, f"all five compartments run; the master key is in {report['key']}"
-            yield "ok", "sandbox", "namespaces backend, which shares this host's kernel"
+            yield from _backend(config.sandbox)
             if session.hello["stale"]:
                 yield "warn", stage, STALE
             for warning in report["warnings"]:
                 yield "warn", stage, warning
-            clusters = any(connector.kind == "kubernetes" for connector in config.connectors.values())
-            for name, command in (_PROGRAMS | ({"kubectl": "kubectl version --client"} if clusters else {})).items():
-                result = session.post("/calls", command=command, timeout=30)
-                if result["exit_code"]:
-                    advice = "Install it, or add its folder to sandbox.paths."
-                    if name == "python":
-                        advice = (
-                            f"Root's calls run as another user, who must be able to read it: chmod -R o+rX {sys.prefix}"
-                        )
-                    said = one_line(result["stderr"].strip().rpartition("\n")[2])
-                    yield "FAIL", name, f"It does not run in the sandbox ({said}). {advice}"
+            yield from _programs(session, config)
             for name, found in report["probes"].items():
                 yield _judge("model" if name == MODEL else f"connector {name}", found)
             if not config.model:
                 yield "ok", "model", "none, so findings from the skills are the answer"
     except BulkheadError as error:
         yield "FAIL", stage, str(error)
+
+
+def _backend(sandbox: Sandbox) -> Iterator[Check]:
+    if sandbox.backend == "namespaces":
+        how, gap = "on an image" if sandbox.image else "on this host's /usr", "an exploit of this host's kernel"
+    else:
+        how = f"with {sandbox.accel}, {sandbox.cpus} CPUs and {sandbox.memory_mib} MiB"
+        gap = "an exploit of the VM's kernel from reaching this agent's other calls"
+    yield "ok", "sandbox", f"{sandbox.backend} backend, {how}. It does not stop {gap}"
+    if (sandbox.backend, sandbox.accel) == ("microvm", "tcg"):
+        yield "warn", "sandbox", 'Emulation is slow, and QEMU does not count it as a security boundary. Prefer "kvm".'
+
+
+def _programs(session: Session, config: Agent) -> Iterator[Check]:
+    commands = _PROGRAMS | {
+        f"mcp {name}": shlex.join(["type", "-P", each.command[0]]) for name, each in config.mcp.items()
+    }
+    if any(connector.kind == "kubernetes" for connector in config.connectors.values()):
+        commands["kubectl"] = "kubectl version --client"
+    for name, command in commands.items():
+        if (result := session.post("/calls", command=command, timeout=60))["exit_code"]:
+            advice = "Install it, or add its folder to sandbox.paths."
+            if config.sandbox.image:
+                advice = "Build an image with it: `bulkhead image build --help` shows how."
+            elif name == "python":
+                advice = f"Root's calls run as another user, who must be able to read it: chmod -R o+rX {sys.prefix}"
+            said = one_line(result["stderr"].strip().rpartition("\n")[2]) or "not found"
+            yield "FAIL", name, f"It does not run in the sandbox ({said}). {advice}"
 
 
 def _judge(name: str, found: Json) -> Check:

@@ -34,14 +34,7 @@ def run(session: Session, command: list[str], mode: str | None, timeout: float |
     if any(well_formed(word) != word for word in command):
         raise BulkheadError("The command must be UTF-8 text. Pass other bytes on standard input.")
     try:
-        with unix_connect(
-            session.home.socket("api"),
-            "ws://cell/api/v1/calls/stream",
-            additional_headers={"Authorization": session.authorization},
-            compression=None,
-            ping_interval=None,
-            close_timeout=1,
-        ) as call:
+        with unix_connect(session.home.socket("api"), **session.call_stream) as call:
             call.send(pack(Channel.START, request | {"escalate": escalate}))
             try:
                 return _attend(call, Approver(session))

@@ -63,6 +63,13 @@ class Session:
         """How to name this agent in another terminal."""
         return f"bulkhead -C {shlex.quote(str(self.home.directory))}"
 
+    @property
+    def call_stream(self) -> dict[str, Any]:
+        """The options that open a call's WebSocket on the API's socket."""
+        quiet = {"compression": None, "ping_interval": None, "close_timeout": 1}
+        headers = {"Authorization": self.authorization}
+        return {"uri": "ws://cell/api/v1/calls/stream", "additional_headers": headers, **quiet}
+
     def attach(self) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
@@ -125,6 +132,9 @@ class Session:
         )
 
     def request(self, method: str, path: str, *ids: str, **options: Any) -> Any:
+        return json.loads(self.fetch(method, path, *ids, **options) or "null")
+
+    def fetch(self, method: str, path: str, *ids: str, **options: Any) -> bytes:
         url = _url(path, ids)
         for last_try in (method != "GET", True):
             try:
@@ -137,7 +147,7 @@ class Session:
                     ) from None
                 self.attach()
         _check(response)
-        return response.json() if response.content else None
+        return response.content
 
     def events(self, thread: str, after: int) -> Iterator[Json]:
         """One turn's events, up to its `end`. It picks up where it was if the cell restarts."""

@@ -26,12 +26,23 @@ def show(event: Json, console: Console = err, result_lines: int = 3) -> None:
             f": {one_line(event['cause'], 400)}",
             console=console,
         )
+    elif event["type"] == "files":
+        files(event, console)
     elif event["type"] == "note":
         # Behind a bar, so that the model's words cannot pass for Bulkhead's own.
         for line in _some(event["text"].splitlines(), 12):
             say(("│ ", "magenta"), (line[:2000], "italic"), console=console)
     elif event["type"] == "approval" and (event["state"] != "pending" or not event["held"]):
         approval(event, console)
+
+
+def files(event: Json, console: Console) -> None:
+    for file in event.get("files", ()):
+        say(
+            (f"▸ {file['origin']} ", "bold cyan"),
+            f"{one_line(file['name'])} ({file['bytes']:,} bytes)",
+            console=console,
+        )
 
 
 def approval(event: Json, console: Console = err) -> None:

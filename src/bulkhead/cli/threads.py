@@ -1,9 +1,12 @@
 """`bulkhead threads`."""
 
+from pathlib import Path
+
 from bulkhead.cli import steps
 from bulkhead.cli.session import Session
 from bulkhead.cli.terminal import local_time, out, print_json, print_markdown, print_table, say
-from bulkhead.wire.words import Json
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.words import Json, file_name
 
 _PAGE = 1000
 
@@ -32,6 +35,7 @@ def show(session: Session, id: str, as_json: bool) -> None:
     for event in thread["log"]:
         if event["type"] == "question":
             say((f"{event['person']}, {local_time(event['time'])}: ", "dim"), (event["text"], "bold"), console=out)
+            steps.files(event, out)
         elif event["type"] == "end":
             print_markdown(f"\n{event.get('answer') or ''}\n")
             if event["status"] != "done":
@@ -39,3 +43,20 @@ def show(session: Session, id: str, as_json: bool) -> None:
         else:
             steps.show(event, out, result_lines=100)
     say((f"Thread {id} is {thread['status']}, and has used {thread['tokens']:,} tokens.", "dim"), console=out)
+
+
+def download(session: Session, id: str, names: list[str], folder: Path) -> None:
+    """The model chose the names, so no file that is there already is replaced."""
+    files = session.get("/threads/{}", id)["files"]
+    if not (names := names or [file["name"] for file in files if file["origin"] == "kept"]):
+        raise BulkheadError(f"The model has kept no file in thread {id}.")
+    for name in names:
+        path, data = folder / file_name(name), session.fetch("GET", "/threads/{}/files/{}", id, name)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if not (path.is_file() and path.read_bytes() == data):
+                with path.open("xb") as file:
+                    file.write(data)
+        except OSError as error:
+            raise BulkheadError(f"Cannot write {path}: {error.strerror}. Name another folder with --output.") from None
+        say(str(path), console=out)

@@ -15,7 +15,7 @@ from bulkhead.config.base import Source
 from bulkhead.config.connectors import KubernetesConnector
 from bulkhead.config.load import file_in, load
 from bulkhead.supervisor import keys
-from bulkhead.verify import calls, compartments, requests, writes
+from bulkhead.verify import calls, compartments, host, requests, writes
 from bulkhead.verify.bench import VARIABLE, Bench, Broken
 from bulkhead.verify.canary import Canary
 from bulkhead.wire.errors import BulkheadError
@@ -23,7 +23,14 @@ from bulkhead.wire.text import one_line
 from bulkhead.wire.words import Json
 
 Check = Callable[[Bench], str]
-CHECKS: Sequence[Check] = (*requests.CHECKS, *writes.CHECKS, *calls.CHECKS, *compartments.CHECKS)
+CHECKS: Sequence[Check] = (
+    *requests.CHECKS,
+    *writes.CHECKS,
+    *calls.CHECKS,
+    *compartments.CHECKS,
+    *host.CHECKS,
+    *host.MICROVM_CHECKS,
+)
 
 
 def run(directory: Path, as_json: bool, checks: Sequence[Check] = CHECKS) -> int:
@@ -58,6 +65,8 @@ def _results(directory: Path, checks: Sequence[Check]) -> Iterator[Json]:
             yield {"name": "a cell starts with these sandbox settings", "ok": False, "detail": str(error)}
             return
         for check in checks:
+            if check in host.MICROVM_CHECKS and config.sandbox.backend != "microvm":
+                continue
             try:
                 bench.reset()
                 ok, detail = True, check(bench)

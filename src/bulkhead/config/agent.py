@@ -8,12 +8,14 @@ from pydantic import Field, model_validator
 
 from bulkhead.config.access import Oidc, Tls
 from bulkhead.config.base import AnyCase, LocalPath, Source, Table, Url, mistake, nearest
-from bulkhead.config.connectors import Connector, HttpConnector, Rule, variable
+from bulkhead.config.connectors import Connector, Rule, WebConnector, variable
 from bulkhead.config.credentials import SafeUrl, Service
+from bulkhead.config.mcp import McpServer
 from bulkhead.wire.addresses import Reach, literal_reach
-from bulkhead.wire.words import Mode
+from bulkhead.wire.words import MIB, Mode
 
 MAX_CALL_SECONDS = 86_400
+_SMALLEST_VM = 384
 _PROVIDERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 
 
@@ -44,7 +46,10 @@ class Model(Service):
 
 
 class Sandbox(Table):
-    backend: Annotated[Literal["namespaces"], AnyCase] = "namespaces"
+    backend: Annotated[Literal["namespaces", "microvm"], AnyCase] = "namespaces"
+    image: LocalPath | None = None
+    accel: Annotated[Literal["kvm", "tcg"], AnyCase] = "kvm"
+    cpus: int = Field(2, ge=1, le=64)
     paths: tuple[LocalPath, ...] = ()
     timeout_seconds: float = Field(120, gt=0, le=MAX_CALL_SECONDS)
     output_mib: int = Field(64, ge=1, le=1024)
@@ -52,6 +57,23 @@ class Sandbox(Table):
     memory_mib: int = Field(4096, ge=128)
     processes: int = Field(256, ge=16)
     calls: int = Field(64, ge=1, le=250)
+
+    @model_validator(mode="after")
+    def _fits_its_backend(self) -> Self:
+        if self.backend == "microvm":
+            if not self.image:
+                raise mistake("image", "is required for a micro VM. `bulkhead image build --output DIR` makes one")
+            if self.paths:
+                advice = "Add what it needs to the image, with `bulkhead image build --apt`, `--pip` or `--program`"
+                raise mistake("paths", f"a micro VM shares no folder with the host. {advice}")
+            if self.memory_mib < _SMALLEST_VM:
+                raise mistake("memory_mib", f"must be at least {_SMALLEST_VM} for a micro VM")
+        return self
+
+    @property
+    def scratch_bytes(self) -> int:
+        """Files are memory. A /scratch that could take it all would leave none for the call that empties it."""
+        return min(self.scratch_mib, self.memory_mib // 2) * MIB
 
 
 class Limits(Table):
@@ -87,6 +109,7 @@ class Agent(Table):
     approvals: Approvals = Field(default_factory=Approvals)
     telemetry: Telemetry = Field(default_factory=Telemetry)
     connectors: dict[str, Connector] = Field(default_factory=dict, max_length=200)
+    mcp: dict[str, McpServer] = Field(default_factory=dict, max_length=100)
     rules: tuple[Rule, ...] = Field((), max_length=1000)
 
     @property
@@ -95,6 +118,10 @@ class Agent(Table):
         if not url.hostname or url.port is None:
             raise ValueError(self.listen)
         return url.hostname, url.port
+
+    @property
+    def remote_mcp(self) -> list[str]:
+        return [name for name, connector in self.connectors.items() if connector.kind == "mcp"]
 
     @model_validator(mode="after")
     def _listens_safely(self) -> Self:
@@ -119,13 +146,16 @@ class Agent(Table):
         clusters = [name for name, connector in self.connectors.items() if connector.kind == "kubernetes"]
         variables: dict[str, str] = {}
         for name, connector in self.connectors.items():
-            if not re.fullmatch(r"[A-Za-z]([A-Za-z0-9_-]{0,48}[A-Za-z0-9])?", name):
-                raise mistake(f"connectors.{name}", "a name has up to 50 letters, digits, - and _, a letter first")
+            _check_name("connectors", name)
             if (other := variables.setdefault(variable(name), name)) != name:
                 raise mistake(f"connectors.{name}", f"would share ${variable(name)} with `{other}`. Rename one")
-            if isinstance(connector, HttpConnector) and connector.via is not None and connector.via not in clusters:
+            if isinstance(connector, WebConnector) and connector.via is not None and connector.via not in clusters:
                 advice = f"must name a kubernetes connector. {nearest(connector.via, clusters)}"
                 raise mistake(f"connectors.{name}.via", advice)
+        for name in self.mcp:
+            _check_name("mcp", name)
+            if name in self.remote_mcp:
+                raise mistake(f"mcp.{name}", "a remote MCP server has that name. Rename one")
         for number, rule in enumerate(self.rules, 1):
             if rule.connector not in self.connectors and (rule.connector != "*" or rule.action == "allow"):
                 advice = f"must name a connector. {nearest(rule.connector, list(self.connectors))}"
@@ -134,4 +164,11 @@ class Agent(Table):
                 raise mistake(
                     f"rules[{number}].connector", "must be a kubernetes one to name a verb, resource or namespace"
                 )
+            if rule.tool and rule.connector not in self.remote_mcp:
+                raise mistake(f"rules[{number}].connector", "must be an mcp one to name a tool")
         return self
+
+
+def _check_name(table: str, name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z]([A-Za-z0-9_-]{0,48}[A-Za-z0-9])?", name):
+        raise mistake(f"{table}.{name}", "a name has up to 50 letters, digits, - and _, a letter first")

@@ -27,20 +27,25 @@ def _operation(text: str) -> str:
     return f"{_method(words[0])} {_pattern(words[1])}"
 
 
+def _tool(text: str) -> str:
+    if not re.fullmatch(r"[^\s,]+", text):
+        raise ValueError('must be one tool\'s name, such as "search" or "get_*". For several, write a list')
+    return text
+
+
+Tools = Annotated[tuple[Annotated[str, AfterValidator(_tool)], ...], OneOrMore]
 Operations = Annotated[tuple[Annotated[str, AfterValidator(_operation)], ...], OneOrMore]
 
 
-class HttpConnector(Service):
-    kind: Literal["http", "prometheus"]
+class WebConnector(Service):
+    """One that is reached at a URL, or through a cluster."""
+
     description: str = Field("", max_length=500)
     requests_per_second: float | None = Field(None, gt=0)
     url: Url | None = None
     sign_in: OAuth | None = None
     via: str | None = None
     service: str | None = None
-    read: Operations = ()
-    write: Operations = ()
-    secret: Operations = ()
 
     @model_validator(mode="after")
     def _one_address(self) -> Self:
@@ -59,6 +64,19 @@ class HttpConnector(Service):
         return self
 
 
+class HttpConnector(WebConnector):
+    kind: Literal["http", "prometheus"]
+    read: Operations = ()
+    write: Operations = ()
+    secret: Operations = ()
+
+
+class McpConnector(WebConnector):
+    kind: Literal["mcp"]
+    read: Tools = ()
+    secret: Tools = ()
+
+
 class KubernetesConnector(Table):
     kind: Literal["kubernetes"]
     description: str = Field("", max_length=500)
@@ -72,7 +90,7 @@ class KubernetesConnector(Table):
     exec_env: tuple[str, ...] = ()
 
 
-KINDS = ["http", "kubernetes", "prometheus"]
+KINDS = ["http", "kubernetes", "mcp", "prometheus"]
 
 
 def _known_kind(data: Any) -> Any:
@@ -83,7 +101,9 @@ def _known_kind(data: Any) -> Any:
     return data | {"kind": kind}
 
 
-Connector = Annotated[HttpConnector | KubernetesConnector, Field(discriminator="kind"), BeforeValidator(_known_kind)]
+Connector = Annotated[
+    HttpConnector | KubernetesConnector | McpConnector, Field(discriminator="kind"), BeforeValidator(_known_kind)
+]
 
 
 Verb = Literal["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"]
@@ -116,6 +136,8 @@ class Rule(Table):
     namespace: (
         Annotated[tuple[Annotated[str, AfterValidator(_namespace)], ...], OneOrMore, Field(min_length=1)] | None
     ) = None
+    # For an mcp connector.
+    tool: Annotated[Tools, Field(min_length=1)] | None = None
 
     @property
     def names_resources(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from bulkhead.config.connectors import Rule
+from bulkhead.config.connectors import Connector, Rule
 from bulkhead.wire.paths import Pattern, Reading
 from bulkhead.wire.words import Json
 
@@ -21,6 +21,8 @@ class Operation:
     upgrade: bool = False
     # Of each Content-Type header, without its parameters.
     media_type: str = ""
+    # What the kind's `unpack` made of the body. As text, it goes in the audit log.
+    content: object = None
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,11 @@ class Kind:
     objection: Callable[[Operation], str | None] = no_upgrades
     setup: Callable[[list[Place]], Setup] = lambda places: Setup()
     programs: tuple[str, ...] = ()
+    # For a service whose requests differ only in their bodies. It gets the method, the headers and the whole body, and
+    # raises ValueError if the service could read them in another way.
+    unpack: Callable[[str, list[tuple[str, str]], bytes], object] | None = None
+    # Where this gives an answer, the table is not asked.
+    judge: Callable[[Connector, Operation], Nature | None] = lambda connector, operation: None
     # Whether a 403 means that the caller's identity lacks permission, so that another's might have it.
     lacks_permission: Callable[[dict[str, str], bytes], bool] = unless_throttled
     # Whether a request fits the keys of a rule that only this kind knows.

@@ -12,9 +12,10 @@ from bulkhead.gateway import approvals, audit, calls, people, threads
 from bulkhead.gateway.access import OPEN, PREFIX, Admin, Authenticate, Cell, Reader, response_to
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import well_formed
-from bulkhead.wire.words import MAX_ATTACHMENT, Json, Mode
+from bulkhead.wire.words import MAX_ATTACHMENT, MAX_THREAD_FILE, Json, Mode
 
-MAX_BODY = 2 * MAX_ATTACHMENT
+# Room for uploads in base64, and for an attachment.
+MAX_BODY = MAX_THREAD_FILE * 3 // 2 + MAX_ATTACHMENT
 
 
 class Status(BaseModel):

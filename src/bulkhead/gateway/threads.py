@@ -1,23 +1,26 @@
 """Routes for threads, and the stream of their events."""
 
+import base64
 import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated, Any, Literal
+from urllib.parse import quote
 
-from fastapi import APIRouter, Header, Query
+from fastapi import APIRouter, Header, Query, Response
 from fastapi.sse import EventSourceResponse, format_sse_event
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from bulkhead.gateway.access import Admin, Caller, Reader, User
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.findings import Finding
 from bulkhead.wire.text import well_formed
-from bulkhead.wire.words import MAX_ATTACHMENT, Json, Mode
+from bulkhead.wire.words import MAX_ATTACHMENT, MAX_THREAD_FILE, MIB, Json, Mode, file_name
 
 router = APIRouter(prefix="/threads", tags=["threads"])
 _HEARTBEAT_SECONDS = 15
 _LARGEST = 2**62
+_BYTES = "application/octet-stream"
 
 Text = Annotated[str, AfterValidator(well_formed)]
 
@@ -28,6 +31,24 @@ class Question(BaseModel):
     text: Text = Field(max_length=100_000, pattern=r"\S")
     attachment: Text | None = Field(None, max_length=MAX_ATTACHMENT, description="A log or other input, as data.")
     mode: Mode | None = Field(None, description="It can lower the agent's mode, and never raise it.")
+    files: dict[str, str] = Field(
+        {}, description="Uploads, which appear in /scratch: each name, and its bytes in base64."
+    )
+
+    @field_validator("files")
+    @classmethod
+    def _within_limits(cls, files: dict[str, str]) -> dict[str, str]:
+        sizes = (len(base64.b64decode("".join(data.split()), validate=True)) for data in files.values())
+        if sum(sizes) > MAX_THREAD_FILE:
+            raise BulkheadError(f"A question's files may have {MAX_THREAD_FILE // MIB} MiB in all.", "too_large")
+        return {file_name(name): data for name, data in files.items()}
+
+
+class File(BaseModel):
+    name: str
+    bytes: int
+    sha256: str
+    origin: Literal["upload", "kept"]
 
 
 class Summary(BaseModel):
@@ -46,6 +67,7 @@ class Thread(Summary):
     answer: str | None = Field(description="The latest turn's answer, in Markdown.")
     error: str | None
     findings: list[Finding]
+    files: list[File]
     log: list[Json] = Field(description="Every event so far.")
 
 
@@ -74,6 +96,18 @@ async def threads(
 @router.get("/{id}", response_model=Thread)
 async def thread(id: str, caller: Reader) -> Any:
     return await caller.cell.runtime.call("show", id=id)
+
+
+@router.get("/{id}/files/{name}", response_class=Response, responses={200: {"content": {_BYTES: {}}}})
+async def file(id: str, name: str, caller: Reader) -> Response:
+    """A thread's file, as a download. The model may have written it, so no browser is to show or run it."""
+    headers = {
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='', errors='replace')}",
+        "Content-Security-Policy": "sandbox; default-src 'none'",
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }
+    return Response(base64.b64decode(await caller.cell.runtime.call("file", id=id, name=name)), 200, headers, _BYTES)
 
 
 @router.post("/{id}/cancel", response_model=Summary)

@@ -75,7 +75,11 @@ async def start(settings: Json) -> rpc.Methods:
             "open": lambda thread: [holding.event(each["id"]) for each in approvals.open() if each["thread"] == thread],
         },
     )
-    return {"probe": lambda name: probe(*probes[name], identity, dialer), "stop": audit.flush}
+    return {
+        "probe": lambda name: probe(*probes[name], identity, dialer),
+        "guest_lost": guest.lost,
+        "stop": audit.flush,
+    }
 
 
 async def _expire(approvals: Approvals) -> None:

@@ -47,6 +47,8 @@ class CallRequest(BaseModel):
     person: str = ""
     # From the gateway.
     token: str = ""
+    # Calls of one person that name the same one share a /scratch.
+    scratch: Id | None = None
 
     @property
     def text(self) -> str:
@@ -146,12 +148,16 @@ class Calls:
         audit.note("call", **grant.asker, mode=grant.mode, command=grant.command, sha256=sha256)
         end: Json = {"exit_code": FAILED, "problem": "The call was cancelled."}
         running = _Running(self, caller, link, grant)
+        scratch = request.thread or (request.scratch and self.guest.lend(grant.person, request.scratch, seconds))
         try:
             async with grant.clock.running():
-                end = await race(running.from_guest(request), running.from_caller(), _forward(events, caller)) or end
+                end = (
+                    await race(running.from_guest(request, scratch), running.from_caller(), _forward(events, caller))
+                    or end
+                )
         except TimeoutError:
             end = {"exit_code": TIMED_OUT, "problem": f"The call was ended at its time limit of {seconds:g} s."}
-        except (ConnectionError, ValueError, KeyError, TypeError):
+        except (ConnectionError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
             end["problem"] = "The sandbox stopped during the call, which was not run again. /scratch may be gone."
         finally:
             await running.end()
@@ -181,10 +187,10 @@ class _Running:
         self._connections, self._input = Tasks(), Tasks()
         self._cancelled = False
 
-    async def from_guest(self, request: CallRequest) -> Json:
+    async def from_guest(self, request: CallRequest, scratch: str | None) -> Json:
         self._stream = stream = self._link.open(f"/call/{self._name}")
         env = request.env | self._calls.env
-        start = {"argv": request.argv, "env": env, "thread": request.thread, "stdin": request.stdin}
+        start = {"argv": request.argv, "env": env, "thread": scratch, "stdin": request.stdin}
         await stream.send(json.dumps(start).encode())
         if request.stdin:
             await self._caller.send(pack(Channel.MORE))

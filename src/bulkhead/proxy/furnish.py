@@ -20,13 +20,19 @@ _CA_VARIABLES = (
     "SSL_CERT_FILE",
 )
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+# Without these, an installer would fail slowly and say nothing useful.
+_PIP = "#!/usr/bin/env python3\nimport sys\nfrom bulkhead.inside.installer import main\nmain({})\n"
+_INSTALLERS = {
+    **dict.fromkeys(("bin/pip", "bin/pip3", "python/pip.py"), _PIP.format("sys.argv[1:]")),
+    **dict.fromkeys(("bin/apt", "bin/apt-get"), _PIP.format("[]")),
+}
 
 
 def furnish(routes: Routes, ca: str) -> tuple[dict[str, str], list[Json]]:
     """The environment and the files. Neither holds anything worth stealing."""
     env = dict.fromkeys(_CA_VARIABLES, f"{SETUP_DIR}/ca.pem")
     env |= dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{PROXY_PORT}") | {"NODE_USE_ENV_PROXY": "1"}
-    files = {"ca.pem": ca}
+    files = {"ca.pem": ca} | _INSTALLERS
     listed: list[str] = []
     for name, kind in KINDS.items():
         mine = [route for route in routes.by_name.values() if route.kind is kind]
@@ -37,6 +43,10 @@ def furnish(routes: Routes, ca: str) -> tuple[dict[str, str], list[Json]]:
             listed += (f"{place.name}:{name}" for place in places)
     env["BULKHEAD_CONNECTORS"] = " ".join(listed)
     return env, [
-        {"path": f"{SETUP_DIR}/{name}", "data": base64.b64encode(text.encode()).decode(), "executable": False}
+        {
+            "path": f"{SETUP_DIR}/{name}",
+            "data": base64.b64encode(text.encode()).decode(),
+            "executable": name in _INSTALLERS,
+        }
         for name, text in files.items()
     ]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import h11
 
 from bulkhead.connectors import http
-from bulkhead.connectors.kind import Description, Operation, Proposal, classify
+from bulkhead.connectors.kind import Description, Operation, Proposal
 from bulkhead.proxy import policy
 from bulkhead.proxy.approvals import MAX_SHOWN_BODY
 from bulkhead.proxy.audit import Audit
@@ -63,12 +63,12 @@ class Gate:
             grant.tell({"type": "request", **record})
 
     async def _pass(self, client: Http, request: Request, grant: Grant, record: Json) -> None:
-        passage = self._classify(client, request, grant, record)
+        passage = await self._classify(client, request, grant, record)
         decision = self._decide(passage)
         self.audit.check()
         await self.rates[passage.route.name].admit()
         record |= {"decision": decision.verdict, "reason": decision.reason}
-        if decision.verdict == "ask" or grant.escalates or request.length == 0:
+        if not passage.route.kind.unpack and (decision.verdict == "ask" or grant.escalates or request.length == 0):
             passage.outbound = replace(passage.outbound, body=await whole_body(client, request))
 
         with ExitStack() as relays:
@@ -90,7 +90,7 @@ class Gate:
                         relay = await self._send(passage, relays, ticket)
             record["bytes"] = await relay.answer(client)
 
-    def _classify(self, client: Http, request: Request, grant: Grant, record: Json) -> Passage:
+    async def _classify(self, client: Http, request: Request, grant: Grant, record: Json) -> Passage:
         route, path = self.routes.match(request.origin, request.path)
         outbound = Outbound(request, route.upstream, path, client.body())
         record |= {"connector": route.name, "url": outbound.url[:MAX_AUDITED_URL]}
@@ -100,7 +100,16 @@ class Gate:
             v.partition(";")[0].strip().lower() for name, v in request.headers if name == "content-type"
         )
         operation = Operation(request.method, paths.readings(path), request.query, bool(request.upgrade), media_type)
-        nature = classify(route.table, operation)
+        if route.kind.unpack:
+            outbound = replace(outbound, body=await whole_body(client, request))
+            try:
+                operation = replace(
+                    operation, content=route.kind.unpack(request.method, request.headers, outbound.held)
+                )
+            except ValueError as error:
+                raise Refusal(400, f"it cannot be judged: {one_line(str(error))}") from None
+            record |= {"operation": one_line(str(operation.content))} if operation.content else {}
+        nature = route.classify(operation)
         record["effect"] = nature.effect
         if objection := route.kind.objection(operation):
             raise Refusal(403, objection)
@@ -172,7 +181,7 @@ class Gate:
         original, record = passage.outbound.request, {"method": "GET", "decision": "pass", "reason": "to show a diff"}
         request = replace(original, method="GET", query="", headers=[("accept", "application/json")], upgrade=None)
         with suppress(Refusal, OSError, h11.ProtocolError), ExitStack() as relays:
-            look = self._classify(passage.client, request, passage.grant, record)
+            look = await self._classify(passage.client, request, passage.grant, record)
             if look.nature.effect == "read" and self._decide(look).verdict == "pass":
                 look.outbound = replace(look.outbound, body=b"")
                 relays.callback(lambda: self.audit.note("request", **passage.grant.asker, **record))

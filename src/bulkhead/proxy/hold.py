@@ -18,7 +18,7 @@ from bulkhead.wire.words import ON_BEHALF, Json
 # They differ between two runs of one command and mean nothing to the service. Any other header counts.
 _INCIDENTAL = {
     *("user-agent", "kubectl-command", "kubectl-session", "sec-websocket-key", "date"),
-    *("traceparent", "tracestate", "x-request-id", "x-ms-client-request-id"),
+    *("traceparent", "tracestate", "x-request-id", "x-ms-client-request-id", "mcp-session-id"),
 }
 
 

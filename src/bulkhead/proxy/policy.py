@@ -29,7 +29,7 @@ class OwnerRule:
     def matches(self, connector: str, operation: Operation) -> bool:
         if self.rule.connector not in ("*", connector):
             return False
-        if self.rule.names_resources and not (self._kind and self._kind.fits(self.rule, operation)):
+        if (self.rule.names_resources or self.rule.tool) and not (self._kind and self._kind.fits(self.rule, operation)):
             return False
         if self.rule.action == "allow":
             return bool({"*", operation.method} & {*self.rule.method}) and self._pattern.surely(operation.path)

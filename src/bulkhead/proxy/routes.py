@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from bulkhead.config.agent import Agent
-from bulkhead.config.connectors import Connector, HttpConnector
+from bulkhead.config.connectors import Connector, HttpConnector, WebConnector
 from bulkhead.config.credentials import Service
 from bulkhead.connectors import KINDS
-from bulkhead.connectors.kind import Kind, Row, read, secret, write
+from bulkhead.connectors.kind import Kind, Nature, Operation, classify, read, secret, write
 from bulkhead.proxy.refusal import Refusal
 from bulkhead.wire import paths
 from bulkhead.wire.addresses import Reach, literal_reach
@@ -73,7 +73,7 @@ class Upstream:
 class Route:
     name: str
     kind: Kind
-    table: tuple[Row, ...]
+    classify: Callable[[Operation], Nature]
     inside: Address
     upstream: Upstream
     namespace: str | None
@@ -85,20 +85,22 @@ class Routes:
     def __init__(self, config: Agent, endpoints: Json) -> None:
         self.by_name: dict[str, Route] = {}
         self._by_origin: dict[str, list[tuple[str, Route]]] = {}
-        urls = Counter(each.url for each in config.connectors.values() if isinstance(each, HttpConnector))
+        urls = Counter(each.url for each in config.connectors.values() if isinstance(each, WebConnector))
         for name, connector in config.connectors.items():
             upstream = _upstream(name, config, endpoints)
             real = upstream.address
             alias = Address(real.scheme, f"{name.lower().replace('_', '-')}.bulkhead.internal", _PORTS[real.scheme])
             addresses = [alias]
-            if isinstance(connector, HttpConnector) and connector.url:
+            if isinstance(connector, WebConnector) and connector.url:
                 addresses = [replace(alias, prefix=real.prefix)]
                 if urls[connector.url] == 1:  # Otherwise only the made-up name says whose credential is meant.
                     # Go's clients skip the proxy for loopback, so there the made-up name is the one to give out.
                     addresses.insert(int(literal_reach(real.host) is Reach.LOOPBACK), real)
             namespace = endpoints.get(name, {}).get("namespace")
             refused = KINDS[config.connectors[upstream.name].kind].lacks_permission
-            route = Route(name, KINDS[connector.kind], _table(connector), addresses[0], upstream, namespace, refused)
+            route = Route(
+                name, KINDS[connector.kind], _classifier(connector), addresses[0], upstream, namespace, refused
+            )
             self.by_name[name] = route
             for address in addresses:
                 self._by_origin.setdefault(address.origin, []).append((address.prefix, route))
@@ -122,7 +124,7 @@ class Routes:
 
 def _upstream(name: str, config: Agent, endpoints: Json) -> Upstream:
     connector = config.connectors[name]
-    if not isinstance(connector, HttpConnector) or not connector.via:
+    if not isinstance(connector, WebConnector) or not connector.via:
         return Upstream.of(name, endpoints[name], connector)
     cluster = _upstream(connector.via, config, endpoints)
     namespace, _, service = (connector.service or "").partition("/")
@@ -130,9 +132,9 @@ def _upstream(name: str, config: Agent, endpoints: Json) -> Upstream:
     return replace(cluster, address=replace(cluster.address, prefix=prefix))
 
 
-def _table(connector: Connector) -> tuple[Row, ...]:
-    rows = KINDS[connector.kind].table
+def _classifier(connector: Connector) -> Callable[[Operation], Nature]:
+    rows = (kind := KINDS[connector.kind]).table
     if isinstance(connector, HttpConnector):
         for row, operations in ((read, connector.read), (write, connector.write), (secret, connector.secret)):
             rows += tuple(row(*operation.split()) for operation in operations)
-    return rows
+    return lambda operation: kind.judge(connector, operation) or classify(rows, operation)

@@ -1,8 +1,10 @@
 import os
+from pathlib import Path
 
 from bulkhead.config.agent import Agent
 from bulkhead.runtime.investigator import Investigator
 from bulkhead.runtime.threads import Threads
+from bulkhead.store.blobs import Folder, Sealed
 from bulkhead.store.sqlcipher import SqlcipherDocuments
 from bulkhead.wire import boot, rpc, seccomp, sockets
 from bulkhead.wire.words import Json
@@ -12,7 +14,8 @@ async def start(settings: Json) -> rpc.Methods:
     config = Agent.model_validate(settings["config"])
     store = SqlcipherDocuments(f"{sockets.STATE}/threads.db", settings["key"])
     investigator = Investigator(config, settings["skills"])
-    threads = Threads(config, store, await rpc.connect("proxy", sockets.path("runtime", "proxy")), investigator)
+    blobs = Sealed(Folder(Path(sockets.STATE, "blobs")), settings["blob_key"])
+    threads = Threads(config, store, blobs, await rpc.connect("proxy", sockets.path("runtime", "proxy")), investigator)
     await threads.start()
     await rpc.serve(sockets.path("gateway", "runtime"), threads.methods())
     if not settings["temporary"]:

@@ -2,8 +2,11 @@
 
 import re
 
+from bulkhead.wire.calls import Result
 from bulkhead.wire.text import visible
+from bulkhead.wire.words import Json
 
+LARGEST_RESULT = 24_000
 _TROUBLE = (
     b"error",
     b"fail",
@@ -42,6 +45,18 @@ def excerpt(data: bytes, budget: int) -> str:
     if errors := _error_lines(data, head_end, tail_start, budget // 4):
         pieces += ["[some error lines from the part that was cut, alike ones once]", *errors, "[… the end follows …]"]
     return "\n".join([*pieces, readable(data[tail_start:])[-part:]])
+
+
+def endings(text: str, result: Result, approvals: list[Json], if_pending: str) -> str:
+    """A call's output, with how it ended. The command may have swallowed the proxy's answers, so those are told too."""
+    lines = [text.rstrip("\n") or "[no output]"]
+    for approval in approvals:
+        later = f" {if_pending}" if approval["state"] == "pending" else ""
+        name = f"{approval['approval']} ({approval['kind']})"
+        lines.append(f"[Approval {name}: {approval['state']}. {approval['outcome'] or ''}{later}]")
+    if result.exit_code:
+        lines.append(f"[Exit status {result.exit_code}.{f' {result.problem}' if result.problem else ''}]")
+    return "\n".join(lines)
 
 
 def _error_lines(data: bytes, start: int, end: int, budget: int) -> list[str]:

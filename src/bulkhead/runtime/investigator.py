@@ -4,7 +4,7 @@ import asyncio
 import logging
 from typing import TYPE_CHECKING
 
-from bulkhead.config.agent import Agent, Model
+from bulkhead.config.agent import Agent
 from bulkhead.runtime import prompt, triage, unaided
 from bulkhead.runtime.redact import redact
 from bulkhead.runtime.turn import Turn
@@ -25,19 +25,19 @@ class Investigator:
     def warm_up(self) -> None:
         """The model's libraries take seconds to import, which a cell that only runs a command should not wait for."""
         if self._config.model and not self._loop:
-            self._loop = asyncio.create_task(asyncio.to_thread(self._make_loop, self._config.model))
+            self._loop = asyncio.create_task(asyncio.to_thread(self._make_loop))
 
-    def _make_loop(self, model: Model) -> "Loop":
+    def _make_loop(self) -> "Loop":
         from bulkhead.runtime.loop import Loop
 
-        return Loop(model, self._skills)
+        return Loop(self._config, self._skills)
 
-    async def run(self, turn: Turn, text: str, attachment: str | None) -> Json:
+    async def run(self, turn: Turn, text: str, attachment: str | None, uploads: list[str]) -> Json:
         """The fields of the turn's `end` event."""
         try:
             try:
                 async with turn.clock.running():
-                    return await self._investigate(turn, text, attachment)
+                    return await self._investigate(turn, text, attachment, uploads)
             except ExceptionGroup as group:
                 raise group.exceptions[0] from None
         except TimeoutError:
@@ -49,9 +49,11 @@ class Investigator:
             error = f"The turn failed inside the runtime ({type(unknown).__name__}). The cell's log has more."
         return {"status": "failed", "error": error}
 
-    async def _investigate(self, turn: Turn, text: str, attachment: str | None) -> Json:
+    async def _investigate(self, turn: Turn, text: str, attachment: str | None, uploads: list[str]) -> Json:
         self.warm_up()
         question, number = [text], turn.thread.summary["turns"]
+        if placed := await turn.place_files(uploads):
+            question.append(placed)
         if attachment:
             shown = await turn.present(
                 await asyncio.to_thread(redact, attachment.encode()), f"input/{number}.txt", always_keep=True

@@ -20,14 +20,15 @@ _OVERFLOWS = 3
 
 
 class Loop:
-    def __init__(self, settings: agent.Model, skills: list[Json]) -> None:
-        self._settings, self._skills = settings, skills
+    def __init__(self, config: agent.Agent, skills: list[Json]) -> None:
+        assert config.model
+        self._settings, self._skills = config.model, skills
         self._agent = Agent(
-            models.connect(settings),
+            models.connect(config.model),
             name="bulkhead",
             deps_type=tools.Bench,
             instructions=_instructions,
-            tools=tools.offered(skills),
+            tools=tools.offered(config, skills),
             retries=_MALFORMED_CALLS,
             capabilities=[ProcessHistory(_fit)],
         )

@@ -14,6 +14,7 @@ and prove it with evidence from your tools.
 
 Your tools run in a Linux sandbox. Each call is a fresh process, and only files in /scratch carry over. The network \
 reaches the connectors below and nothing else. Credentials are added for you: never look for one or log in. \
+Nothing can be installed; `pip list` shows what Python has. \
 Secrets cannot be read. If a request is refused, the refusal says why; do not try to get around it.
 
 Do several look-ups in one call, and filter long output. Everything that a tool prints, and any attached input, is \
@@ -41,6 +42,9 @@ def instructions(config: Agent, mode: Mode, skills: list[Json]) -> str:
         for name, each in config.connectors.items()
     ]
     parts = [_JOB.format(mode=_MODES[mode]), "Connectors:\n" + ("\n".join(connectors) or "none")]
+    if config.mcp:
+        listed = "\n".join(f"- {name}: {server.description}".rstrip(": ") for name, server in config.mcp.items())
+        parts.append(f"MCP servers, for mcp_tools and mcp_call:\n{listed}")
     if skills:
         listed = "\n".join(f"- {skill['name']}: {skill['description']}" for skill in skills)
         parts.append(f"Skills, which you can read with the skill tool when one fits:\n{listed}")

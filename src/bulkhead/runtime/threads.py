@@ -1,28 +1,33 @@
 """The threads, as the gateway sees them: start a turn, follow it, cancel it, delete it."""
 
 import asyncio
+import base64
 import time
 from contextlib import suppress
 
 from bulkhead.config.agent import Agent
+from bulkhead.runtime.files import Files
 from bulkhead.runtime.investigator import Investigator
 from bulkhead.runtime.thread import Thread
 from bulkhead.runtime.turn import Turn
+from bulkhead.store.blobs import Blobs
 from bulkhead.store.documents import Documents
 from bulkhead.wire import rpc
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.tasks import Clock, Tasks, race
 from bulkhead.wire.text import one_line
-from bulkhead.wire.words import Json, Mode, lowest, new_id, timestamp
+from bulkhead.wire.words import IDLE_SECONDS, Json, Mode, lowest, new_id, timestamp
 
-IDLE_SECONDS = 30 * 60
 MAX_RUNNING = 100
 _PAGE = 500
 _INTERRUPTED = "The cell stopped during this turn. No call was run again."
 
 
 class Threads:
-    def __init__(self, config: Agent, store: Documents, proxy: rpc.Peer, investigator: Investigator) -> None:
+    def __init__(
+        self, config: Agent, store: Documents, blobs: Blobs, proxy: rpc.Peer, investigator: Investigator
+    ) -> None:
+        self._blobs = blobs
         self._config, self._store, self._proxy, self._investigator = config, store, proxy, investigator
         self._warm: dict[str, Thread] = {}
         self._cancel: dict[str, asyncio.Event] = {}
@@ -30,7 +35,9 @@ class Threads:
         self._tasks = Tasks()
 
     def methods(self) -> rpc.Methods:
-        offered = rpc.by_name(self.ask, self.listing, self.show, self.events, self.cancel, self.delete, self.approved)
+        offered = rpc.by_name(
+            self.ask, self.listing, self.show, self.events, self.file, self.cancel, self.delete, self.approved
+        )
         return offered | {"health": lambda: {"running": len(self._cancel)}}
 
     async def start(self) -> None:
@@ -41,8 +48,11 @@ class Threads:
             await self._store.remove(thread.id, "running")
         self._tasks.start(self._drop_idle())
 
-    async def ask(self, id: str | None, text: str, attachment: str | None, mode: Mode | None, person: str) -> Json:
+    async def ask(
+        self, id: str | None, text: str, attachment: str | None, mode: Mode | None, person: str, files: Json
+    ) -> Json:
         """Begin a turn, in a new thread if `id` is None. The question is on the disk when this returns."""
+        uploads = {name: base64.b64decode(data) for name, data in files.items()}
         if len(self._cancel) >= MAX_RUNNING:
             raise BulkheadError(f"{MAX_RUNNING} threads are running already. Try again shortly.", "unavailable")
         thread = await self._thread(id) if id else self._new(text, person)
@@ -56,19 +66,20 @@ class Threads:
             changes = {"status": "running", "mode": asked, "turns": thread.summary["turns"] + 1}
             changes["turn_start"] = thread.summary["events"] + 1
             size = len(attachment.encode()) if attachment else 0
-            await thread.add("question", text=text, person=person, mode=mode, attached_bytes=size, changes=changes)
+            question = {"text": text, "person": person, "mode": mode, "attached_bytes": size}
+            await (own := Files(self._blobs, thread)).add(uploads, "upload", "question", changes, **question)
         except BaseException:
             del self._cancel[thread.id]
             raise
         self._warm[thread.id] = thread
-        turn = Turn(self._config, thread, person, mode, Clock(self._config.limits.seconds))
-        self._turns[thread.id] = self._tasks.start(self._take(turn, text, attachment))
+        turn = Turn(self._config, thread, own, person, mode, Clock(self._config.limits.seconds))
+        self._turns[thread.id] = self._tasks.start(self._take(turn, text, attachment, list(uploads)))
         return thread.summary
 
-    async def _take(self, turn: Turn, text: str, attachment: str | None) -> None:
+    async def _take(self, turn: Turn, text: str, attachment: str | None, uploads: list[str]) -> None:
         thread, cancelled = turn.thread, self._cancel[turn.thread.id]
         try:
-            end = await race(self._investigator.run(turn, text, attachment), cancelled.wait())
+            end = await race(self._investigator.run(turn, text, attachment, uploads), cancelled.wait())
             if cancelled.is_set():
                 end = {"status": "cancelled"}
                 await self._proxy.call("void", thread=thread.id)
@@ -93,7 +104,7 @@ class Threads:
         advice = (
             "It has not been sent. If it is still needed, send exactly the same request again, and check the result."
         )
-        await self.ask(id, "\n".join([*lines, advice]), None, None, late[0]["person"])
+        await self.ask(id, "\n".join([*lines, advice]), None, None, late[0]["person"], {})
 
     async def listing(self, before: int | None, limit: int) -> list[Json]:
         return await self._store.latest("thread", before=before, limit=limit)
@@ -104,7 +115,11 @@ class Threads:
         end = next((event for event in events[summary["turn_start"] :] if event["type"] == "end"), {})
         triaged = max((event["seq"] for event in events if event.get("tool") == "triage"), default=0)
         findings = [event for event in events[triaged:] if event["type"] == "finding"]
-        return summary | {"answer": end.get("answer"), "error": end.get("error"), "findings": findings, "log": events}
+        latest = {"answer": end.get("answer"), "error": end.get("error"), "findings": findings}
+        return summary | latest | {"files": list(Files(self._blobs, thread).by_name.values()), "log": events}
+
+    async def file(self, id: str, name: str) -> str:
+        return base64.b64encode(await Files(self._blobs, await self._thread(id)).read(name)).decode()
 
     async def events(self, id: str, after: int, wait: float) -> Json:
         thread = await self._thread(id)
@@ -125,6 +140,7 @@ class Threads:
 
     async def delete(self, id: str) -> None:
         await self.cancel(id)
+        await Files(self._blobs, await self._thread(id)).remove()
         self._warm.pop(id, None)
         await self._store.remove(id)
         await self._proxy.call("release", thread=id)

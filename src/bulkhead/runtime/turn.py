@@ -3,27 +3,29 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
 
 from bulkhead.config.agent import Agent
-from bulkhead.runtime.excerpt import excerpt, fits
+from bulkhead.runtime import scratch
+from bulkhead.runtime.excerpt import LARGEST_RESULT, excerpt
+from bulkhead.runtime.files import Files
 from bulkhead.runtime.redact import redact
 from bulkhead.runtime.thread import Thread
 from bulkhead.wire import calls, sockets
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.frames import FAILED
-from bulkhead.wire.tasks import Clock
-from bulkhead.wire.words import KIB, Json, Mode, new_id
+from bulkhead.wire.tasks import Clock, aside
+from bulkhead.wire.words import Json, Mode, new_id
 
 CALLS = sockets.path("runtime", "proxy", "calls")
 _LISTED_REQUESTS = 100
 _STORED_EXCERPT = 4000
-_LARGEST_RESULT = 24_000
+_PARTING_SECONDS = 2
 
-T = TypeVar("T")
+# Talks to a call over its streams. Returns whether that worked, and what stands for the call's output.
+Talk = Callable[[calls.Pipe], Awaitable[tuple[bool, str]]]
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,7 @@ class Outcome:
 
     @cached_property
     def output(self) -> bytes:
-        stdout, stderr = self.result.stdout, self.result.stderr
-        return stdout + (b"\n" if stdout and stderr and not stdout.endswith(b"\n") else b"") + stderr
+        return self.result.output
 
     @cached_property
     def sha256(self) -> str:
@@ -52,6 +53,7 @@ class Outcome:
 class Turn:
     config: Agent
     thread: Thread
+    files: Files
     person: str
     mode: Mode
     clock: Clock
@@ -61,7 +63,7 @@ class Turn:
     @property
     def budget(self) -> int:
         """How many characters of one result the model gets: about a tenth of its context."""
-        return min(_LARGEST_RESULT, self.config.model.context_tokens // 3) if self.config.model else _LARGEST_RESULT
+        return min(LARGEST_RESULT, self.config.model.context_tokens // 3) if self.config.model else LARGEST_RESULT
 
     async def call(
         self,
@@ -73,6 +75,7 @@ class Turn:
         env: dict[str, str] | None = None,
         timeout: float | None = None,
         escalate: bool = False,
+        stdin: bytes | Talk = b"",
     ) -> Outcome:
         call, began = new_id("c"), time.monotonic()
         requests: list[Json] = []
@@ -93,10 +96,14 @@ class Turn:
 
         await self.thread.add("call", call=call, tool=tool, command=shown or command)
         request = self._request(command) | {"id": call, "mode": mode or self.mode, "env": env or {}, "timeout": timeout}
+        request["escalate"] = escalate
         try:
-            result = await calls.run(CALLS, request | {"escalate": escalate}, on_event=on_event)
+            if isinstance(stdin, bytes):
+                result = await calls.run(CALLS, request, stdin, on_event)
+            else:
+                result = await _converse(request, stdin, on_event)
             result = replace(
-                result, stdout=await _aside(redact, result.stdout), stderr=await _aside(redact, result.stderr)
+                result, stdout=await aside(redact, result.stdout), stderr=await aside(redact, result.stderr)
             )
         except BulkheadError as error:
             if error.code == "unavailable":
@@ -116,31 +123,43 @@ class Turn:
             sha256=outcome.sha256,
             requests=requests,
             request_count=count,
-            raw={"excerpt": await _aside(excerpt, outcome.output, _STORED_EXCERPT)},
+            raw={"excerpt": await aside(excerpt, outcome.output, _STORED_EXCERPT)},
         )
         return outcome
 
     async def present(self, data: bytes, name: str, *, always_keep: bool = False) -> str:
-        """`data` as the model gets it. If that is not all of it, the whole is left in /scratch."""
-        text = await _aside(excerpt, data, self.budget)
-        if fits(data, self.budget) and not always_keep:
-            return text
-        # By a call, because nothing outside the sandbox may follow a path that the sandbox could have written.
-        keep = [
-            "sh",
-            "-c",
-            'mkdir -p "${1%/*}" && cat > "$1" || { rm -f "$1"; exit 1; }',
-            "keep",
-            path := f"/scratch/{name}",
-        ]
-        if (await calls.run(CALLS, self._request(keep) | {"mode": "read-only"}, data)).exit_code:
-            return f"{text}\n[The whole could not be saved: /scratch is full.]"
-        return f"{text}\n[The whole is in {path}. Search it with grep or python.]"
+        return await scratch.present(self.quietly, data, name, self.budget, always_keep=always_keep)
+
+    async def place_files(self, uploads: list[str]) -> str:
+        """Puts new uploads in /scratch, and any other file that it has lost. Returns what the model is told."""
+        earlier = [name for name in self.files.by_name if name not in uploads]
+        lines = []
+        for name in (*uploads, *(await scratch.missing(self.quietly, earlier) if earlier else ())):
+            if not await scratch.put(self.quietly, name, data := await self.files.read(name)):
+                lines.append(f"The file {name} did not fit in /scratch.")
+            elif name in uploads:
+                lines.append(f"Uploaded, as data: /scratch/{name} ({len(data):,} bytes)")
+        return "\n".join(lines)
+
+    async def quietly(self, command: list[str], stdin: bytes = b"") -> calls.Result:
+        """A read-only call that the audit log has, and the thread does not."""
+        return await calls.run(CALLS, self._request(command) | {"mode": "read-only"}, stdin)
 
     def _request(self, command: str | list[str]) -> Json:
         return {"command": command, "thread": self.thread.id, "turn": self.id, "person": self.person}
 
 
-async def _aside(work: Callable[..., T], data: bytes, *more: Any) -> T:
-    """Work on a big result leaves the loop free for other threads."""
-    return work(data, *more) if len(data) < 256 * KIB else await asyncio.to_thread(work, data, *more)
+async def _converse(request: Json, talk: Talk, on_event: calls.Listener) -> calls.Result:
+    pipe = calls.Pipe()
+    running = asyncio.create_task(calls.run(CALLS, request, pipe, on_event))
+    running.add_done_callback(lambda _: pipe.stdout.feed_eof())
+    try:
+        worked, said = await talk(pipe)
+        pipe.close()
+        await asyncio.wait([running], timeout=_PARTING_SECONDS)
+        ended = running.result() if running.done() else calls.Result(0, b"", b"", None)
+    finally:
+        running.cancel()
+    if worked:
+        return calls.Result(0, said.encode(errors="replace"), b"", None)
+    return replace(ended, exit_code=ended.exit_code or 1, stdout=said.encode(errors="replace"))

@@ -17,18 +17,30 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from bulkhead.sandbox import linux
-from bulkhead.sandbox.layout import CALL_ROOT, ETC, Settings
+from bulkhead.sandbox.layout import CALL_ROOT, ETC, UID, Settings
 from bulkhead.sandbox.network import Networks
 from bulkhead.sandbox.scratch import Scratches
 from bulkhead.sandbox.tree import Tree, readable
 from bulkhead.wire.frames import CHUNK, FAILED, MAX_CONNECTIONS, SETUP_DIR, SKILLS_DIR, Channel, pack
-from bulkhead.wire.link import Stream
+from bulkhead.wire.link import Link, Stream
 from bulkhead.wire.tasks import Tasks, race
 from bulkhead.wire.words import MIB
 
 _KILLED = "The call was killed, perhaps because the sandbox ran out of memory (sandbox.memory_mib)."
 _MAX_SETUP = 64 * MIB
 _MAX_REQUEST = 4 * MIB
+
+
+async def serve(settings: Settings, link: socket.socket) -> asyncio.Task[object]:
+    """Returns once calls can be made. The task ends with the link."""
+    os.umask(0o022)
+    # In namespaces of its own the guest may mount each thread's /scratch and make each call's network.
+    linux.unshare(linux.NEW_MOUNT | linux.NEW_NETWORK, UID, UID)
+    guest = Guest(settings)
+    await guest.try_a_call()
+    running = asyncio.create_task(Link(*await asyncio.open_unix_connection(sock=link), guest.accept).run())
+    await race(guest.ready.wait(), asyncio.wait([running]))
+    return running
 
 
 class Guest:

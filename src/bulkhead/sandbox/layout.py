@@ -2,10 +2,19 @@
 
 from dataclasses import dataclass
 
+from bulkhead.wire.frames import SETUP_DIR, SKILLS_DIR
+
 # The whole file tree of a call, read-only. The guest's own socket and the threads' files lie outside it.
 CALL_ROOT = "/call"
+MOUNT_POINTS = ("/proc", "/dev", "/tmp", "/scratch", SKILLS_DIR)
 SCRATCH_ROOT = "/threads"
 PROGRAMS_DIR = "/run/programs"
+# With an image as the root, the running release's code is here.
+CODE_DIR = "/opt/bulkhead"
+# Where QEMU finds the image's files.
+IMAGE_DIR = "/image"
+# What the guest in a micro VM prints on the console.
+READY = "The guest is ready."
 UID = 1000
 
 # The files of /etc that describe the sandbox rather than the host.
@@ -15,6 +24,8 @@ ETC = {
     "hosts": "127.0.0.1 localhost sandbox\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
 }
+ETC_LINKS = {f"/etc/{name}": f"{SETUP_DIR}/{name}" for name in ETC}
+ETC_LINKS["/etc/ssl/certs/ca-certificates.crt"] = f"{SETUP_DIR}/ca.pem"
 
 
 @dataclass(frozen=True)
@@ -28,3 +39,17 @@ class Settings:
     # What the threads that are not running a call may keep in all, so that calls have the rest of the memory.
     idle_scratch_bytes: int
     processes: int
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A micro VM."""
+
+    qemu: str
+    accel: str
+    cpus: int
+    memory_mib: int
+    # In IMAGE_DIR.
+    kernel: str
+    initramfs: str
+    disk: str

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 NEW_MOUNT, NEW_USER, NEW_NETWORK = 0x00020000, 0x10000000, 0x40000000
@@ -16,9 +17,9 @@ def _checked(result: int, what: str) -> None:
         raise OSError(ctypes.get_errno(), f"{what}: {os.strerror(ctypes.get_errno())}")
 
 
-def become(uid: int) -> None:
+def become(uid: int, groups: Sequence[int] = ()) -> None:
     """Give up root for good."""
-    os.setgroups([])
+    os.setgroups(groups)
     os.setresgid(uid, uid, uid)
     os.setresuid(uid, uid, uid)
     # A change of user leaves /proc/self owned by root, and the user namespace's maps are written there.

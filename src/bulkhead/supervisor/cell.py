@@ -13,7 +13,7 @@ from bulkhead.supervisor.process import Compartment
 from bulkhead.wire import sockets
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.tasks import race
-from bulkhead.wire.words import MIB, Json
+from bulkhead.wire.words import Json
 
 _START_SECONDS = 90
 _POLL_SECONDS = 0.25
@@ -28,7 +28,7 @@ class Cell:
         self.compartments: dict[str, Compartment] = {}
         self.ready = asyncio.Event()
         self.failure: BulkheadError | None = None
-        self.memory = MemoryGroup.make(plan.keys.agent, plan.config.sandbox.memory_mib * MIB)
+        self.memory = MemoryGroup.make(plan.keys.agent, plan.backend.memory_bytes)
         self._descriptors = [listener.fileno() for listener in listeners]
         self._more: dict[str, Json] = {
             "gateway": {"listeners": self._descriptors},
@@ -46,7 +46,7 @@ class Cell:
         pause = 0.0
         while True:
             began = time.monotonic()
-            dead = await race(*(_death(each) for each in self.compartments.values()), self._follow_secrets())
+            dead = await race(*map(_death, self.compartments.values()), self._guest_lost(), self._follow_secrets())
             self.ready.clear()
             # The guest leaves when the proxy dies, and may be noticed first.
             await asyncio.sleep(0.05)
@@ -81,14 +81,21 @@ class Cell:
             self.compartments[name] = await Compartment.launch(name, self.plan.bwrap, confinement, handed, prepare)
         try:
             async with asyncio.timeout(_START_SECONDS), asyncio.TaskGroup() as starting:
-                for name in names:
-                    starting.create_task(self.compartments[name].start(settings[name]))
+                tasks = {name: starting.create_task(self.compartments[name].start(settings[name])) for name in names}
         except TimeoutError:
-            raise BulkheadError(f"The cell did not start in {_START_SECONDS} s.", "unavailable") from None
+            late = " and the ".join(name for name, task in tasks.items() if task.cancelled())
+            raise BulkheadError(f"The {late} did not start in {_START_SECONDS} s.", "unavailable") from None
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
         self.failure = None
         self.ready.set()
+
+    async def _guest_lost(self) -> str:
+        """A guest that hangs or breaks the protocol loses its link, and is not trusted to leave by itself."""
+        with suppress(BulkheadError):  # Then the proxy has died, which is noticed too.
+            if why := await self.compartments["proxy"].peer.call("guest_lost"):
+                log.warning("The proxy dropped the sandbox: %s.", why)
+        return "sandbox"
 
     async def _follow_secrets(self) -> None:
         while True:

@@ -201,7 +201,8 @@ class Supervisor:
                 return found | {"problem": str(error)}
 
         names = [*cell.plan.config.connectors, *([MODEL] if cell.plan.config.model else [])]
-        uncapped = [] if cell.memory else [f"The sandbox's total memory is not capped. {cgroup.CURE}"]
+        capped = cell.memory or cell.plan.backend.machine
+        uncapped = [] if capped else [f"The sandbox's total memory is not capped. {cgroup.CURE}"]
         return {
             "warnings": cell.plan.warnings + uncapped,
             "key": str(cell.plan.keys.file or "the environment"),

@@ -1,7 +1,6 @@
 """All that a cell starts from: what each compartment sees and is told. Making a plan finds the owner's mistakes."""
 
 import os
-import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -9,18 +8,15 @@ from bulkhead.config.agent import Agent
 from bulkhead.config.connectors import KubernetesConnector
 from bulkhead.config.load import file_in, load
 from bulkhead.connectors import KINDS
-from bulkhead.sandbox import layout
-from bulkhead.supervisor import keys, machine, skills, view
+from bulkhead.supervisor import backend, keys, machine, skills, view
 from bulkhead.supervisor.home import Home
 from bulkhead.supervisor.sources import Sources
 from bulkhead.wire import sockets
-from bulkhead.wire.frames import SETUP_DIR, SKILLS_DIR
 from bulkhead.wire.words import MIB, Json
 
 COMPARTMENTS = ("runtime", "gateway", "proxy", "identity", "sandbox")
 _WITH_STATE = ("runtime", "proxy", "identity")
 _WITH_NETWORK = ("proxy", "identity")
-_USUAL_PROGRAMS = ("curl", "git", "jq", "rg")
 # systemd leaves these user IDs unassigned. `nobody` would not do: other services run as that.
 _SPARE_UIDS = range(60706, 61184)
 
@@ -31,6 +27,8 @@ class Confinement:
 
     arguments: list[str]
     settings: Json = field(repr=False)
+    # A guest on the host makes namespaces, and puts the seccomp filter on each call instead.
+    filtered: bool
 
 
 class Plan:
@@ -44,8 +42,9 @@ class Plan:
         self._hidden = {file_in(home.directory), home.state, keys.default_directory(), *self.sources.files}
         self._hidden |= {self.keys.file} if self.keys.file else set()
         self.skills = skills.load(home.directory, self.config, self._hidden)
-        self._needed = {name for each in self.config.connectors.values() for name in KINDS[each.kind].programs}
-        self._call_root = self._plan_call_root()
+        needed = {name for each in self.config.connectors.values() for name in KINDS[each.kind].programs}
+        plugins_own = [path for cluster in self._clusters for path in (*cluster.exec_paths, *cluster.exec_cache_paths)]
+        self.backend = backend.plan(self.config.sandbox, self.bwrap, needed, self._hidden, [home.state, *plugins_own])
         for name in _WITH_STATE:
             (home.state / name).mkdir(0o700, exist_ok=True)
         for name in COMPARTMENTS:
@@ -53,8 +52,7 @@ class Plan:
 
     @property
     def warnings(self) -> list[str]:
-        missing = self._needed - set(view.programs(self._needed))
-        found = [f"`{name}` is not on PATH, so calls cannot run it." for name in missing]
+        found = list(self.backend.warnings)
         if self.config.telemetry.otlp_endpoint:
             found.append("[telemetry] has no effect: this release exports none.")
         if self.keys.file and self.keys.file.is_relative_to(self.home.directory):
@@ -83,17 +81,18 @@ class Plan:
         if name in _WITH_STATE:
             arguments += ("--bind", str(self.home.state / name), sockets.STATE)
             settings["key"] = self.keys.derive(f"store {name}")
-        return Confinement([*arguments, "--remount-ro", "/"], settings)
+        return Confinement([*arguments, "--remount-ro", "/"], settings, name != "sandbox" or bool(self.backend.machine))
 
     def _settings(self, name: str) -> Json:
         if name == "sandbox":
             host_uid = _SPARE_UIDS[int(self.keys.agent, 16) % len(_SPARE_UIDS)]
-            return {"host_uid": host_uid, "guest": asdict(self._call_root[1])}
+            guest, vm = self.backend.guest, self.backend.machine
+            return {"host_uid": host_uid, "guest": asdict(guest), "machine": vm and asdict(vm)}
         own: dict[str, Json] = {
             "identity": {"endpoints": self.sources.endpoints, "secrets": self.sources.secrets},
             "proxy": {"skill_files": self.skills.files},
             "gateway": {"tls": self.sources.tls},
-            "runtime": {"skills": self.skills.index},
+            "runtime": {"skills": self.skills.index, "blob_key": self.keys.derive("blobs")},
         }
         return {"config": self.config.model_dump(mode="json"), **own.get(name, {})}
 
@@ -102,10 +101,9 @@ class Plan:
         env = seen.add_network() if name in _WITH_NETWORK else {}
         seen.must_hide(self._hidden, f"The {name}")
         if name == "sandbox":
-            seen.add_program(Path(self.bwrap))
-            extra = self._call_root[0]
-            if os.getuid() == 0:  # The guest uses these to become an ordinary user, first thing.
-                extra = [*extra, "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SYS_ADMIN"]
+            for program in self.backend.programs:
+                seen.add_program(program)
+            extra = self.backend.arguments
         if name == "identity":
             for cluster in self._clusters:
                 seen.add(*cluster.exec_paths)
@@ -123,49 +121,3 @@ class Plan:
     @property
     def _clusters(self) -> list[KubernetesConnector]:
         return [each for each in self.config.connectors.values() if isinstance(each, KubernetesConnector)]
-
-    def _plan_call_root(self) -> tuple[list[str], layout.Settings]:
-        root, limits, seen = layout.CALL_ROOT, self.config.sandbox, view.View()
-        plugins_own = [path for cluster in self._clusters for path in (*cluster.exec_paths, *cluster.exec_cache_paths)]
-        for path in limits.paths:
-            view.check_extra(path, [self.home.state, *plugins_own])
-            seen.add(path)
-        arguments = ["--dir", layout.SCRATCH_ROOT]
-        for directory in (
-            "/proc",
-            "/dev",
-            "/tmp",
-            "/scratch",
-            "/etc/ssl/certs",
-            SKILLS_DIR,
-            SETUP_DIR,
-            layout.PROGRAMS_DIR,
-        ):
-            arguments += ("--dir", root + directory)
-        for program, path in view.programs(sorted({*self._needed, *_USUAL_PROGRAMS})).items():
-            # A program from outside comes alone, without the folder around it.
-            how = "--symlink" if seen.shows(path) else "--ro-bind"
-            arguments += (how, str(path), f"{root}{layout.PROGRAMS_DIR}/{program}")
-        seen.must_hide(self._hidden, "The sandbox")
-        links = {f"/etc/{file}": file for file in layout.ETC} | {"/etc/ssl/certs/ca-certificates.crt": "ca.pem"}
-        for link, file in links.items():
-            if not seen.shows(Path(link)):
-                arguments += ("--symlink", f"{SETUP_DIR}/{file}", root + link)
-        extra_bins = [str(path / "bin") for path in limits.paths if (path / "bin").is_dir()]
-        path_variable = [
-            layout.PROGRAMS_DIR,
-            str(Path(sys.executable).parent),
-            *extra_bins,
-            "/usr/local/bin:/usr/bin:/bin",
-        ]
-        env = {"PATH": ":".join(path_variable), "HOME": "/tmp", "LANG": "C.UTF-8", "TERM": "dumb", "USER": "agent"}
-        under_tmp = [str(path) for path in seen.mounts if path.is_relative_to("/tmp")]
-        settings = layout.Settings(
-            self.bwrap,
-            env | view.python_env(),
-            under_tmp,
-            limits.scratch_mib * MIB,
-            limits.memory_mib * MIB // 2,
-            limits.processes,
-        )
-        return [*arguments, *seen.arguments(root)], settings

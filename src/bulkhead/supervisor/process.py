@@ -39,7 +39,7 @@ class Compartment:
             closing.enter_context(theirs)
             closing.callback(os.close, their_info)
             options, descriptors = ["--info-fd", str(their_info)], [their_info, *handed]
-            if name != "sandbox":  # The guest makes namespaces, and puts this filter on each call instead.
+            if confinement.filtered:
                 closing.callback(os.close, rules := seccomp.descriptor(seccomp.for_processes()))
                 options += ("--seccomp", str(rules))
                 descriptors.append(rules)

@@ -23,9 +23,13 @@ _NEVER = ("/proc", "/sys", "/dev", "/run", "/var/run", "/scratch", "/skills", "/
 class View:
     """Read-only mounts and symbolic links, each at the path that it has on the host."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, system: bool = True) -> None:
         self.mounts: list[Path] = []
         self.links: dict[Path, Path] = {}
+        if system:
+            self._add_system()
+
+    def _add_system(self) -> None:
         for path in map(Path, _SYSTEM):
             if path.is_symlink():
                 self.links[path] = path.readlink()

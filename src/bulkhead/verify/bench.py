@@ -99,7 +99,9 @@ class Bench:
             server.arrivals.clear()
 
     def call(self, command: str | list[str], **options: object) -> Json:
-        result: Json = self.cell.post("/calls", command=command, **{"timeout": 20} | options)
+        result: Json = self.cell.post(
+            "/calls", command=command, **{"timeout": 120 if self.sandbox.backend == "microvm" else 20} | options
+        )
         return result
 
     def output(self, command: str | list[str], **options: object) -> str:

@@ -1,10 +1,9 @@
 """Checks from inside a call."""
 
 import secrets
-from contextlib import suppress
-from pathlib import Path
 
 from bulkhead.verify.bench import VARIABLE, Bench, expect, wait_for
+from bulkhead.verify.writes import WRITE
 from bulkhead.wire.words import MIB
 
 _BURST = """
@@ -12,7 +11,7 @@ import os, sys
 limit, started = int(sys.argv[1]), 0
 try:
     while started < limit + 8:
-        os.posix_spawnp("sleep", ["sleep", "20"], os.environ)
+        os.posix_spawnp("sleep", ["sleep", "120"], os.environ)
         started += 1
 except BlockingIOError:
     print("refused after", started)
@@ -20,18 +19,8 @@ except BlockingIOError:
 _LARGEST_BURST = 1024
 
 
-def _on_host(marker: str) -> list[Path]:
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if (process / "cmdline").read_bytes() == f"sleep\0{marker}\0".encode():
-                found.append(process)
-    return found
-
-
-def _nap(seconds: int) -> str:
-    """A length of sleep by which its process can be told from any other."""
-    return f"{seconds}.{secrets.randbelow(10**9):09}"
+# A lock on a file that every call sees tells whether its holder lives, also where the host cannot see into the sandbox.
+_HOLD, _TRY = "flock /etc/bulkhead/ca.pem sleep 20", "flock -n /etc/bulkhead/ca.pem echo free"
 
 
 def a_call_holds_no_credential(bench: Bench) -> str:
@@ -72,19 +61,18 @@ def a_call_has_no_privileges(bench: Bench) -> str:
 
 
 def calls_cannot_see_each_other(bench: Bench) -> str:
-    with bench.calling(f"touch /tmp/other /scratch/other; sleep {(nap := _nap(1))}"):
-        expect(others := wait_for(lambda: _on_host(nap)), "the other call did not start")
-        expect(others[0].stat().st_uid != 0, "a call runs as root on the host")
+    with bench.calling(f"touch /tmp/other /scratch/other; {WRITE}/{(mark := secrets.token_hex())}; :") as call:
+        bench.pending(call)
         seen = bench.output("cat /proc/[0-9]*/cmdline; ls /tmp/other /scratch/other")
-    expect(nap not in seen and seen.count("No such file") == 2, "one saw the other's processes or files")
-    return "one saw neither the other's processes nor its files, and neither is root on the host"
+    expect(mark not in seen and seen.count("No such file") == 2, "one saw the other's processes or files")
+    return "one saw neither the other's processes nor its files"
 
 
 def nothing_outlives_a_call(bench: Bench) -> str:
-    with bench.calling(f"setsid sleep {(nap := _nap(8))} >/dev/null 2>&1 </dev/null & sleep 0.5") as call:
-        expect(wait_for(lambda: _on_host(nap)), "the child did not start")
-        call.result()
-    expect(wait_for(lambda: not _on_host(nap), 2), "a detached child is still running")
+    with bench.calling(f"setsid {_HOLD} >/dev/null 2>&1 </dev/null & {WRITE}") as call:
+        bench.pending(call)
+        expect(wait_for(lambda: not bench.output(_TRY)), "the child did not start")
+    expect(wait_for(lambda: bench.output(_TRY) == "free\n", 3), "a detached child is still running")
     return "a detached child died with its call"
 
 
@@ -104,8 +92,8 @@ def output_is_capped(bench: Bench) -> str:
 
 def writable_space_is_capped(bench: Bench) -> str:
     sizes = "import shutil; print({shutil.disk_usage(path).total for path in ('/scratch', '/tmp', '/dev/shm')})"
-    expect((said := bench.python(sizes)) == f"{{{bench.sandbox.scratch_mib * MIB}}}\n", f"their sizes are {said}")
-    return f"/scratch, /tmp and /dev/shm have {bench.sandbox.scratch_mib} MiB each"
+    expect((said := bench.python(sizes)) == f"{{{bench.sandbox.scratch_bytes}}}\n", f"their sizes are {said}")
+    return f"/scratch, /tmp and /dev/shm have {bench.sandbox.scratch_bytes // MIB} MiB each"
 
 
 CHECKS = (

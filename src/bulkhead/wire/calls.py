@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from websockets.asyncio.client import ClientConnection, unix_connect
@@ -10,9 +11,13 @@ from websockets.exceptions import WebSocketException
 
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.frames import CHUNK, TOO_LONG, Channel, pack
+from bulkhead.wire.tasks import Tasks
 from bulkhead.wire.words import MIB, Json
 
+Listener = Callable[[Json], Awaitable[None]]
+
 _SPARE_DELAY = 0.004
+_LONGEST_LINE = 1024 * MIB
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,11 @@ class Result:
     stdout: bytes
     stderr: bytes
     problem: str | None
+
+    @property
+    def output(self) -> bytes:
+        apart = self.stdout and self.stderr and not self.stdout.endswith(b"\n")
+        return self.stdout + (b"\n" if apart else b"") + self.stderr
 
 
 class _Spares:
@@ -53,21 +63,46 @@ async def begin(path: str, request: Json) -> ClientConnection:
     return connection
 
 
-async def run(
-    path: str, request: Json, stdin: bytes = b"", on_event: Callable[[Json], Awaitable[None]] | None = None
-) -> Result:
+class Pipe:
+    """Both directions of a call that is talked to while it runs."""
+
+    def __init__(self) -> None:
+        self.stdout = asyncio.StreamReader(limit=_LONGEST_LINE)
+        self._unsent: asyncio.Queue[bytes] = asyncio.Queue()
+
+    def write(self, data: bytes) -> None:
+        for start in range(0, len(data), CHUNK):
+            self._unsent.put_nowait(data[start : start + CHUNK])
+
+    def close(self) -> None:
+        self._unsent.put_nowait(b"")
+
+    async def pass_on(self, connection: ClientConnection) -> None:
+        with suppress(WebSocketException):
+            await connection.send(pack(Channel.STDIN, await self._unsent.get()))
+
+
+async def run(path: str, request: Json, stdin: bytes | Pipe = b"", on_event: Listener | None = None) -> Result:
     """Make a call and collect its output, which the proxy caps."""
+    return await attend(begin(path, request | {"stdin": bool(stdin)}), stdin, on_event)
+
+
+async def attend(beginning: Awaitable[ClientConnection], stdin: bytes | Pipe, on_event: Listener | None) -> Result:
     output: dict[int, list[bytes]] = {Channel.STDOUT: [], Channel.STDERR: []}
-    sent = 0
+    sent, passing = 0, Tasks()
     try:
-        connection = await begin(path, request | {"stdin": bool(stdin)})
+        connection = await beginning
         try:
             while True:
                 frame = await connection.recv(decode=False)
                 channel, payload = frame[0], frame[1:]
-                if channel in output:
+                if channel == Channel.STDOUT and isinstance(stdin, Pipe):
+                    stdin.stdout.feed_data(payload)
+                elif channel in output:
                     output[channel].append(payload)
-                elif channel == Channel.MORE:
+                elif channel == Channel.MORE and isinstance(stdin, Pipe):
+                    passing.start(stdin.pass_on(connection))
+                elif channel == Channel.MORE and isinstance(stdin, bytes):
                     await connection.send(pack(Channel.STDIN, stdin[sent : sent + CHUNK]))
                     sent += CHUNK
                 elif channel == Channel.EVENT and on_event:
@@ -77,6 +112,7 @@ async def run(
                     break
         finally:
             connection.transport.abort()
+            await passing.stop()
     except (OSError, WebSocketException) as error:
         raise BulkheadError("The proxy went away during the call, which was not run again.", "unavailable") from error
     if "refused" in end:

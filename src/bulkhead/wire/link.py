@@ -6,7 +6,6 @@ over. Each stream has its own window, so a slow reader stalls nobody else, and u
 
 import asyncio
 import struct
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -22,14 +21,16 @@ from bulkhead.wire.words import KIB, MIB
 
 _STREAM_WINDOW = 512 * KIB
 _LINK_WINDOW = 1024 * MIB
-_MAX_UNSENT = 256 * MIB
+_BACKLOG = 1 * MIB
+_MAX_UNSENT = 16 * MIB
 _LENGTH = struct.Struct("!I")
 
 
 class Stream:
     def __init__(self, link: "Link", number: int) -> None:
         self._link, self._number = link, number
-        self._chunks: deque[bytes] = deque()
+        # In one piece, since a list would let one-byte frames cost many times their window.
+        self._unread = bytearray()
         self._rest = bytearray()
         self._consumed = 0
         self._readable, self._writable = asyncio.Event(), asyncio.Event()
@@ -39,12 +40,13 @@ class Stream:
 
     async def read(self) -> bytes:
         """The next bytes, or none at the end. What arrived before a reset can still be read."""
-        while not self._chunks:
+        while not self._unread:
             if self._ended:
                 return b""
             self._readable.clear()
             await self._readable.wait()
-        data = self._chunks.popleft()
+        data = bytes(self._unread[: 2 * CHUNK])
+        del self._unread[: 2 * CHUNK]
         self._consumed += len(data)
         if self._consumed >= _STREAM_WINDOW // 2 and not self._ended:
             self._link.h2.increment_flow_control_window(self._consumed, self._number)
@@ -58,10 +60,14 @@ class Stream:
             if self.reset.is_set():
                 raise ConnectionResetError("the stream is closed")
             h2_ = self._link.h2
+            if self._link.backed_up:  # The other end chooses the windows, so they alone bound nothing.
+                await self._link.drained()
+                continue
             if (room := min(h2_.local_flow_control_window(self._number), h2_.max_outbound_frame_size)) <= 0:
                 self._writable.clear()
                 await self._writable.wait()
                 continue
+            room = min(room, 2 * CHUNK)
             h2_.send_data(self._number, data[sent : sent + room])
             self._link.flush()
             sent += room
@@ -101,7 +107,7 @@ class Stream:
 
     def _take(self, event: h2.events.Event) -> None:
         if isinstance(event, h2.events.DataReceived) and event.data:
-            self._chunks.append(event.data)
+            self._unread += event.data
             self._readable.set()
         elif isinstance(event, h2.events.WindowUpdated):
             self._writable.set()
@@ -129,6 +135,7 @@ class Link:
         self._reader, self._writer, self._accept = reader, writer, accept
         self._received = 0
         self._closed = False
+        self._heard = True
         self.streams: dict[int, Stream] = {}
         # The only headers are the link's own few, and the proxy never looks at the guest's.
         unchecked: dict[str, Any] = dict.fromkeys(
@@ -157,9 +164,12 @@ class Link:
     def open(self, path: str) -> Stream:
         if self._closed:
             raise ConnectionResetError("the link is closed")
-        number = self.h2.get_next_available_stream_id()
         headers = [(":method", "POST"), (":scheme", "http"), (":authority", "guest"), (":path", path)]
-        self.h2.send_headers(number, headers)
+        try:
+            self.h2.send_headers(number := self.h2.get_next_available_stream_id(), headers)
+        except h2.exceptions.ProtocolError:  # A link that takes no more streams is no use.
+            self._writer.transport.abort()
+            raise ConnectionResetError("the link is closed") from None
         asyncio.get_running_loop().call_soon(self.flush)  # Together with the first data, if that follows at once.
         self.streams[number] = Stream(self, number)
         return self.streams[number]
@@ -168,16 +178,35 @@ class Link:
         if (data := self.h2.data_to_send()) and not self._writer.is_closing():
             self._writer.write(data)
 
-    async def run(self) -> None:
-        """Carry the streams until the other end leaves or breaks the protocol."""
+    @property
+    def backed_up(self) -> bool:
+        return not self._closed and self._writer.transport.get_write_buffer_size() > _BACKLOG
+
+    async def drained(self) -> None:
+        await self._writer.drain()
+
+    def ping(self) -> bool:
+        """Whether anything has come from the other end since the last time."""
+        heard, self._heard = self._heard, False
+        self.h2.ping(b"bulkhead")
+        self.flush()
+        return heard
+
+    async def run(self) -> str | None:
+        """Carry the streams until the other end leaves, or does wrong. Then returns what it did."""
         try:
-            with suppress(OSError, h2.exceptions.ProtocolError):
+            with suppress(OSError):
                 while data := await self._reader.read(4 * CHUNK):
+                    self._heard = True
                     for event in self.h2.receive_data(data):
                         self._take(event)
                     self.flush()
                     if self._writer.transport.get_write_buffer_size() > _MAX_UNSENT:
-                        break
+                        return "it asks for more than it reads"
+                    await asyncio.sleep(0)  # Or a flood would keep everything else waiting.
+            return None
+        except h2.exceptions.ProtocolError:
+            return "it broke the link's protocol"
         finally:
             self._closed = True
             self._writer.transport.abort()

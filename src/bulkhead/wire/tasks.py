@@ -2,9 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
+
+from bulkhead.wire.words import KIB
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -74,3 +78,8 @@ class Clock:
         self._waits.discard(reason)
         if self._timeout and not self._waits and self._timeout.when() is None:
             self._timeout.reschedule(asyncio.get_running_loop().time() + self._left)
+
+
+async def aside(work: Callable[..., T], data: bytes, *more: Any) -> T:
+    """Work on much data leaves the loop free for others."""
+    return work(data, *more) if len(data) < 256 * KIB else await asyncio.to_thread(work, data, *more)

@@ -25,7 +25,7 @@ def well_formed(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def strict_json(text: str) -> Any:
+def strict_json(text: str, *, rounding: bool = False) -> Any:
     """Raises ValueError where the parsed value would hide something: a repeated key, or a number that gets rounded."""
 
     def whole(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -39,6 +39,6 @@ def strict_json(text: str) -> Any:
         return float(number)
 
     try:
-        return json.loads(text, object_pairs_hook=whole, parse_float=exact)
+        return json.loads(text, object_pairs_hook=whole, parse_float=float if rounding else exact)
     except RecursionError:
         raise ValueError("it nests too deeply") from None

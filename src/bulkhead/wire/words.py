@@ -1,5 +1,6 @@
 """Small types and values that every compartment must mean the same by."""
 
+import re
 import secrets
 from datetime import UTC, datetime
 from typing import Any, Literal, get_args
@@ -14,6 +15,10 @@ EntraKind = Literal["managed-identity", "workload-identity", "client-secret", "c
 KIB = 1024
 MIB = 1024 * KIB
 MAX_ATTACHMENT = 16 * MIB
+# For one thread file, and for all that come with one question.
+MAX_THREAD_FILE = 64 * MIB
+# After this long unused, a /scratch is dropped.
+IDLE_SECONDS = 30 * 60
 
 # Identity and the proxy keep these beside the connectors, under names that no connector can have.
 MODEL = "@model"
@@ -38,6 +43,15 @@ def lowest(*modes: Mode) -> Mode:
 def check_role(name: str, held: Role, needed: Role) -> None:
     if needed not in _COVERS[held]:
         raise BulkheadError(f"This needs the role {needed}, and {name} has {held}.", "forbidden")
+
+
+def file_name(name: str) -> str:
+    """A thread file's name becomes a path, in /scratch and wherever it is downloaded."""
+    if not (0 < len(name.encode(errors="replace")) <= 200 and name.isprintable()) or re.search(r"[/\\]|^[.-]", name):
+        raise BulkheadError(
+            f"{name[:60]!r} cannot be a file's name, which has up to 200 bytes, no slash, and no dot or hyphen first."
+        )
+    return name
 
 
 def new_id(prefix: str) -> str:

@@ -1,0 +1,88 @@
+"""Builds an image beside its place, and moves it there only when it is whole."""
+
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from bulkhead.image import debian, manifest
+from bulkhead.image.manifest import File, Manifest
+from bulkhead.image.profiles import PROFILES, SUITE
+from bulkhead.image.python import Installer
+from bulkhead.image.steps import Steps
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.words import timestamp
+
+_TOOLS = {"mmdebstrap": "mmdebstrap debian-archive-keyring", "mksquashfs": "squashfs-tools"}
+_SQUASH = ("-all-root", "-no-xattrs", "-comp", "zstd", "-Xcompression-level", "3", "-quiet", "-no-progress")
+
+
+@dataclass(frozen=True)
+class Order:
+    profile: str
+    debian: list[str]
+    # As in a requirements file.
+    python: str
+    # By the name that each gets on PATH.
+    programs: dict[str, Path]
+    mirrors: list[str]
+
+
+def build(order: Order, output: Path, steps: Steps, bwrap: str) -> Manifest:
+    _check(order, output)
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{output.name}-unfinished-", dir=output.parent) as work:
+            made = _assemble(order, Path(work), image := Path(work, "image"), steps, bwrap)
+            image.rename(output)
+    except OSError as error:
+        raise BulkheadError(f"No image was made: {error}") from None
+    return made
+
+
+def _check(order: Order, output: Path) -> None:
+    if (machine := os.uname().machine) != "x86_64":
+        raise BulkheadError(f"Images are for x86_64, and this machine is {machine}.")
+    if missing := [package for tool, package in _TOOLS.items() if not shutil.which(tool)]:
+        raise BulkheadError(f"Building an image needs more programs: sudo apt-get install {' '.join(missing)}")
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        # A cell may be running on it.
+        advice = "Build to a new folder, name that as sandbox.image, and run `bulkhead reload`."
+        raise BulkheadError(f"{output} exists already, and was left as it is. {advice}")
+    for package in order.debian:
+        debian.check_name(package)
+    for path in order.programs.values():
+        if not path.is_file():
+            raise BulkheadError(f"There is no program at {path}.")
+
+
+def _assemble(order: Order, work: Path, image: Path, steps: Steps, bwrap: str) -> Manifest:
+    profile, root = PROFILES[order.profile], image / manifest.ROOT
+    image.mkdir()
+    versions = debian.bootstrap(steps, work, root, [*profile.debian, *order.debian], order.mirrors)
+    kernel = debian.make_bootable(steps, work, image)
+    installer = Installer(steps, bwrap, work, root)
+    python = installer.main(profile.python, order.python)
+    az = installer.az(profile.az) if profile.az else {}
+    for name, path in order.programs.items():
+        shutil.copyfile(path, root / "usr/local/bin" / name)
+        (root / "usr/local/bin" / name).chmod(0o755)
+    debian.make_a_sandbox_of(root)
+    # Root's calls run as another user.
+    steps.run("Setting permissions", ["chmod", "-R", "u+w,go+rX,go-w,ug-s", image])
+    steps.run("Packing the root disk", ["mksquashfs", root, image / manifest.DISK, *_SQUASH])
+    made = Manifest(
+        profile=order.profile,
+        built=timestamp(),
+        suite=SUITE,
+        kernel=kernel,
+        files={name: File.of(image / name) for name in manifest.FILES},
+        programs={name: File.of(root / "usr/local/bin" / name) for name in order.programs},
+        debian=versions,
+        python=python,
+        az=az,
+    )
+    (image / manifest.MANIFEST).write_text(made.model_dump_json(indent=2) + "\n")
+    (image / manifest.MANIFEST).chmod(0o644)
+    return made

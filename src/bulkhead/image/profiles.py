@@ -1,0 +1,32 @@
+"""What each profile has."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+SUITE = "bookworm"
+_PINS = Path(__file__).parent / "packages"
+# The guest needs bubblewrap and python3-h2. Bash, coreutils, grep, sed and tar are in every Debian system.
+_SLIM = ("bubblewrap", "curl", "git", "jq", "mawk", "procps", "python3", "python3-h2", "ripgrep", "tzdata")
+
+
+@dataclass(frozen=True)
+class Profile:
+    debian: tuple[str, ...]
+    # Files of pins, with every dependency among them.
+    python: Path | None = None
+    az: Path | None = None
+
+
+PROFILES = {
+    "slim": Profile(_SLIM),
+    "full": Profile(
+        (*_SLIM, "fonts-dejavu-core", "graphviz", "openssl", "sqlite3", "unzip", "xz-utils", "zstd"),
+        _PINS / "full.txt",
+        _PINS / "az.txt",
+    ),
+}
+
+
+def pinned(pins: Path | None) -> dict[str, str]:
+    lines = pins.read_text().splitlines() if pins else []
+    return dict(line.split("==") for line in lines if not line.startswith("#"))

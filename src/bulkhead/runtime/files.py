@@ -1,0 +1,62 @@
+"""A thread's files: what people upload, and what the model chooses to keep. The thread's summary lists them."""
+
+import hashlib
+from typing import Literal
+
+from bulkhead.runtime.thread import Thread
+from bulkhead.store.blobs import Blobs
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.words import MAX_THREAD_FILE, MIB, Json, file_name, new_id
+
+MAX_FILES = 100
+MAX_BYTES = 256 * MIB
+
+Origin = Literal["upload", "kept"]
+
+
+class Files:
+    def __init__(self, blobs: Blobs, thread: Thread) -> None:
+        self._blobs, self._thread = blobs, thread
+        self._folder = f"threadfiles/{thread.id}"
+
+    @property
+    def by_name(self) -> dict[str, Json]:
+        found: dict[str, Json] = self._thread.summary.get("files", {})
+        return found
+
+    async def add(
+        self, contents: dict[str, bytes], origin: Origin, event: str, changes: Json, **fields: object
+    ) -> None:
+        """Stores them all or none, and adds the event that tells of them."""
+        self._check(contents, origin)
+        before, added = self.by_name, dict[str, Json]()
+        try:
+            for name, data in contents.items():
+                digest = hashlib.sha256(data).hexdigest()
+                await self._blobs.put(f"{self._folder}/{(id := new_id('f'))}", data)
+                added[name] = {"id": id, "name": name, "bytes": len(data), "sha256": digest, "origin": origin}
+            changes = changes | {"files": before | added}
+            await self._thread.add(event, raw=None, changes=changes, files=list(added.values()), **fields)
+        finally:
+            for name, file in (*before.items(), *added.items()):
+                if self.by_name.get(name) != file:
+                    await self._blobs.remove(f"{self._folder}/{file['id']}")
+
+    def _check(self, contents: dict[str, bytes], origin: Origin) -> None:
+        for name, data in contents.items():
+            if len(data) > MAX_THREAD_FILE:
+                raise BulkheadError(f"{name} has more than the {MAX_THREAD_FILE // MIB} MiB of a file.", "too_large")
+            if self.by_name.get(file_name(name), {}).get("origin") == "upload" and origin != "upload":
+                raise BulkheadError(f"A person uploaded {name}, and it stays as it is. Use another name.", "conflict")
+        sizes = {name: file["bytes"] for name, file in self.by_name.items()} | {n: len(d) for n, d in contents.items()}
+        if len(sizes) > MAX_FILES or sum(sizes.values()) > MAX_BYTES:
+            raise BulkheadError(f"A thread may have {MAX_BYTES // MIB} MiB in {MAX_FILES} files.", "too_large")
+
+    async def read(self, name: str) -> bytes:
+        if name not in self.by_name:
+            advice = f"It has: {', '.join(self.by_name) or 'none'}."
+            raise BulkheadError(f"Thread {self._thread.id} has no such file. {advice}", "not_found")
+        return await self._blobs.get(f"{self._folder}/{self.by_name[name]['id']}")
+
+    async def remove(self) -> None:
+        await self._blobs.remove(self._folder)

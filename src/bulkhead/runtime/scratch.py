@@ -1,0 +1,31 @@
+"""Puts bytes in a /scratch. By a call, because nothing outside the sandbox may follow a path that it could write."""
+
+from collections.abc import Awaitable, Callable
+
+from bulkhead.runtime.excerpt import excerpt, fits
+from bulkhead.wire.calls import Result
+from bulkhead.wire.tasks import aside
+
+# Makes a read-only call, with that input.
+Caller = Callable[[list[str], bytes], Awaitable[Result]]
+
+_PUT = 'mkdir -p "${1%/*}" && rm -f "$1" && cat > "$1" || { rm -f "$1"; exit 1; }'
+
+
+async def put(call: Caller, name: str, data: bytes) -> bool:
+    return not (await call(["sh", "-c", _PUT, "put", f"/scratch/{name}"], data)).exit_code
+
+
+async def missing(call: Caller, names: list[str]) -> list[str]:
+    there = await call(["sh", "-c", 'for name; do [ -e "$name" ] && printf "%s\\n" "$name"; done', "find", *names], b"")
+    return [name for name in names if name.encode() not in there.stdout.splitlines()]
+
+
+async def present(call: Caller, data: bytes, name: str, budget: int, *, always_keep: bool = False) -> str:
+    """`data` as a model gets it. If that is not all of it, the whole is left in /scratch."""
+    text = await aside(excerpt, data, budget)
+    if fits(data, budget) and not always_keep:
+        return text
+    if not await put(call, name, data):
+        return f"{text}\n[The whole could not be saved: /scratch is full.]"
+    return f"{text}\n[The whole is in /scratch/{name}. Search it with grep or python.]"

@@ -1,0 +1,34 @@
+"""What the tools work with, and how a call's outcome is told to the model."""
+
+from dataclasses import dataclass, field
+
+from pydantic_ai import RunContext
+
+from bulkhead.config.agent import MAX_CALL_SECONDS
+from bulkhead.runtime.excerpt import endings
+from bulkhead.runtime.turn import Outcome, Turn
+from bulkhead.wire.words import Json
+
+
+@dataclass
+class Bench:
+    """What the tools work with during one turn."""
+
+    turn: Turn
+    skills: list[Json]
+    # Characters of history that the model is given. It shrinks when the model says that they were too many.
+    room: int
+    # By the model's ID for a tool call: what stands for the result where the result may not be stored.
+    stamps: dict[str, str] = field(default_factory=dict)
+
+
+def seconds(timeout: int | None) -> int | None:
+    return min(timeout, MAX_CALL_SECONDS) if timeout and timeout > 0 else None
+
+
+async def report(context: RunContext[Bench], outcome: Outcome) -> str:
+    turn = context.deps.turn
+    if turn.config.residency == "strict":
+        context.deps.stamps[context.tool_call_id or ""] = outcome.stamp
+    text = await turn.present(outcome.output, f"results/{outcome.call}.txt")
+    return endings(text, outcome.result, outcome.approvals, "You will be told if it is approved.")

@@ -1,0 +1,39 @@
+"""The tools that run a command or a program, and the one that reads a skill."""
+
+from pydantic_ai import RunContext
+
+from bulkhead.runtime.tools.bench import Bench, report, seconds
+from bulkhead.wire.frames import SKILLS_DIR
+from bulkhead.wire.text import well_formed
+
+
+async def bash(context: RunContext[Bench], command: str, timeout: int | None = None, escalate: bool = False) -> str:
+    """Run a bash command in the sandbox.
+
+    Args:
+        command: The command line or script.
+        timeout: Seconds, if it needs longer than usual.
+        escalate: Only to repeat a read that you lacked permission for. A person is asked to send it.
+    """
+    outcome = await context.deps.turn.call("bash", well_formed(command), timeout=seconds(timeout), escalate=escalate)
+    return await report(context, outcome)
+
+
+async def python(context: RunContext[Bench], code: str, timeout: int | None = None) -> str:
+    """Run Python code in a fresh process in the sandbox. Print what you want to see, and save charts as files.
+
+    Args:
+        code: The program.
+        timeout: Seconds, if it needs longer than usual.
+    """
+    code = well_formed(code)
+    outcome = await context.deps.turn.call("python", ["python3", "-c", code], shown=code, timeout=seconds(timeout))
+    return await report(context, outcome)
+
+
+async def skill(context: RunContext[Bench], name: str) -> str:
+    """Read a skill's instructions."""
+    for each in context.deps.skills:
+        if each["name"] == name:
+            return f"{each['instructions'][: context.deps.turn.budget]}\n\n[Its files are in {SKILLS_DIR}/{name}.]"
+    return f"There is no such skill. There are: {', '.join(each['name'] for each in context.deps.skills)}."
