@@ -17,10 +17,10 @@ PERSONAL = "personal-canary-91d0c4"
 
 
 class Orders(Server):
-    def __init__(self):
+    def __init__(self, tls=True):
         self.ca = Ca()
         self.release = threading.Event()
-        super().__init__(self.ca)
+        super().__init__(self.ca if tls else None)
 
     def connector(self, name="orders", more=""):
         return f"""

@@ -13,8 +13,8 @@ import bulkhead
 from bulkhead.wire.errors import BulkheadError
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
-# awk is a link through /etc/alternatives.
-_ETC = ("/etc/alternatives", "/etc/ld.so.cache")
+# awk is a link through /etc/alternatives, and matplotlib complains without /etc/fonts.
+_ETC = ("/etc/alternatives", "/etc/fonts", "/etc/ld.so.cache")
 _NETWORK = ("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/gai.conf", "/etc/ssl/certs")
 # Sockets and devices there would be ways out that do not pass the proxy. The rest is the sandbox's own.
 _NEVER = ("/proc", "/sys", "/dev", "/run", "/var/run", "/scratch", "/skills", "/etc/bulkhead")

@@ -22,7 +22,7 @@ from bulkhead.wire.words import KIB, MIB
 _STREAM_WINDOW = 512 * KIB
 _LINK_WINDOW = 1024 * MIB
 _BACKLOG = 1 * MIB
-_MAX_UNSENT = 16 * MIB
+_MAX_UNSENT = 4 * MIB
 _LENGTH = struct.Struct("!I")
 
 
@@ -200,6 +200,8 @@ class Link:
                     self._heard = True
                     for event in self.h2.receive_data(data):
                         self._take(event)
+                    if not self._accept and self.h2.highest_inbound_stream_id:
+                        return "it opened a stream"
                     self.flush()
                     if self._writer.transport.get_write_buffer_size() > _MAX_UNSENT:
                         return "it asks for more than it reads"

@@ -40,7 +40,8 @@ async def edit_file(context: RunContext[Bench], path: str, old: str, new: str) -
 
 async def search_files(context: RunContext[Bench], pattern: str, path: str = "/scratch") -> str:
     """Find the lines that match a regular expression, in a file or below a folder."""
-    grep = ["grep", "-rnaP", "--exclude-dir=.cache", "--exclude-dir=.git", "-e", pattern, "--", path]
+    lenient = f"(*ANYCRLF)(?m){pattern}"  # So that $ also matches before a carriage return.
+    grep = ["grep", "-rnaP", "--exclude-dir=.cache", "--exclude-dir=.git", "-e", lenient, "--", path]
     command = well_formed(f"{shlex.join(grep)} || {{ [ $? = 1 ] && echo 'No line matches.'; }}")
     shown = well_formed(f"{pattern} in {path}")
     return await report(context, await context.deps.turn.call("search", command, shown=shown, mode="read-only"))
