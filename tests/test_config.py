@@ -52,6 +52,13 @@ def loaded(tmp_path, content):
         (URL + '[[rules]]\naction = "deny"\nconnector = "order"', "rules[1].connector", "Did you mean `orders`?"),
         ('[model]\nprovider = "openai"\nname = "m"', "model.credential", "OPENAI_API_KEY"),
         ('[model]\nprovider = "azure-openai"\nname = "m"', "model.base_url", "openai.azure.com"),
+        ('[sandbox]\nbackend = "microvm"', "sandbox.image", "bulkhead image build"),
+        ('[sandbox]\nbackend = "microvm"\nimage = "i"\npaths = ["x"]', "sandbox.paths", "shares no folder"),
+        ('[sandbox]\nbackend = "microvm"\nimage = "i"\nmemory_mib = 200', "sandbox.memory_mib", "at least 384"),
+        ('[mcp.a]\ncommand = "npx -y server"', "mcp.a.command", "must be a list"),
+        ('[mcp.a]\ncommand = "a"\nenv = { KEY = { file = "s3cret" } }', "mcp.a.env.KEY", "placeholders"),
+        (URL.replace('"http"', '"mcp"') + 'read = "a, b"', "connectors.orders.read[1]", "write a list"),
+        (URL + '[[rules]]\naction = "deny"\nconnector = "orders"\ntool = "a"', "rules[1].connector", "an mcp one"),
         (HTTP + 'url = "https://a..example"', "connectors.orders.url", "such as https://"),
         (URL + 'credential = { kind = "default" }', "connectors.orders.credential.kind", "managed-identity"),
         (
