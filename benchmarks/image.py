@@ -19,9 +19,10 @@ paths = [file.parts for file in importlib.metadata.files(sys.argv[1]) if file.su
 names = {(*parts[:-1], parts[-1].partition(".")[0]) for parts in paths}
 names = {name[:-1] if name[-1] == "__init__" else name for name in names if all(map(str.isidentifier, name))}
 outermost = {name for name in names if not any(name[:n] in names for n in range(1, len(name)))}
-stray = {"tests", "test", "docs", "doc", "examples", "samples", "scripts", "benchmarks", "setup", "conftest"}
-wanted = [name for name in outermost if not stray & set(name) and not name[-1].endswith(("__main__", "__mypyc"))]
-for name in sorted(wanted):
+stray = {"tests", "test", "docs", "doc", "examples", "samples", "scripts", "tools", "benchmarks", "setup", "conftest"}
+endings = ("__main__", "__mypyc", "_test")
+wanted = [name for name in outermost if not stray & set(name) and not name[-1].endswith(endings)]
+for name in [("psycopg",)] * (sys.argv[1] == "psycopg-binary") + sorted(wanted):
     importlib.import_module(".".join(name))
 print(len(wanted))
 """

@@ -62,6 +62,8 @@ def cell(shared_cell, orders):
     yield shared_cell
     shared_cell.post("/pause")  # It voids whatever the test left open.
     shared_cell.post("/resume")
+    for entry in shared_cell.get("/memory"):
+        shared_cell.api.delete(f"/memory/{entry['id']}")
 
 
 @pytest.fixture(scope="session")

@@ -59,6 +59,15 @@ def loaded(tmp_path, content):
         ('[mcp.a]\ncommand = "a"\nenv = { KEY = { file = "s3cret" } }', "mcp.a.env.KEY", "placeholders"),
         (URL.replace('"http"', '"mcp"') + 'read = "a, b"', "connectors.orders.read[1]", "write a list"),
         (URL + '[[rules]]\naction = "deny"\nconnector = "orders"\ntool = "a"', "rules[1].connector", "an mcp one"),
+        ('[[plans]]\nmode = "autonomous"', "plans[1].mode", "cannot be above"),
+        ('[[plans]]\ntitle = "*disk*"', "plans[1].title", "regular expression"),
+        ('[[plans]]\nseverity = "urgentish"', "plans[1].severity[1]", "'critical'"),
+        ('[notifications.a]\nkind = "slack"\nurl = "https://x.example/s3cret"', "notifications.a.url", "is a secret"),
+        ('[schedules.a]\ncron = "61 * * * *"\ntask = "x"', "schedules.a.cron", "Bad minute"),
+        ('[schedules.a]\ncron = "@daily"\ntask = "x"\ntime_zone = "Europe/Berln"', "schedules.a.time_zone", "berlin"),
+        ('[[hooks]]\nevent = "PreToolUse"\ncommand = "true"', "hooks[1].matcher", "is required"),
+        ('[[hooks]]\nevent = "Stop"\nprompt = "x"', "hooks[1].prompt", "needs a [model]"),
+        ('[[hooks]]\nevent = "Stop"\ncommand = "x"\ntimeout_seconds = 301', "hooks[1].timeout_seconds", "300"),
         (HTTP + 'url = "https://a..example"', "connectors.orders.url", "such as https://"),
         (URL + 'credential = { kind = "default" }', "connectors.orders.credential.kind", "managed-identity"),
         (
@@ -140,11 +149,12 @@ def test_what_init_writes_is_valid_with_every_example_switched_on(make):
     assert (list(config.connectors), config.model.provider) == (["cluster", "metrics", "orders"], "openai")
 
 
-@pytest.mark.parametrize("page", ["configuration.md", "identity.md"])
+@pytest.mark.parametrize("page", ["configuration.md", "identity.md", "sandbox.md", "mcp.md", "on-call.md", "hooks.md"])
 def test_the_manuals_examples_are_valid(tmp_path, page):
     manual = (Path(__file__).parents[1] / "docs" / page).read_text()
     text = "\n".join(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL))
-    assert list(loaded(tmp_path, text).connectors) == list(tomllib.loads(text)["connectors"])
+    text += "" if "[model]" in text else '[model]\nprovider = "openai"\nname = "m"\ncredential = { env = "K" }'
+    assert loaded(tmp_path, text).model_fields_set == set(tomllib.loads(text))
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ def test_a_link_or_a_path_means_only_what_it_means_in_the_sandbox(cell, model):
 def test_what_is_kept_is_redacted_encrypted_served_as_a_download_and_deleted_with_its_thread(cell, model):
     page = "<script>alert('a plain report')</script>"
     write = python(f"open('r\"; x.html', 'w').write({page!r} + ' AKIA' + {PLANTED[4:]!r})")
-    results(cell, model, write, use("keep_file", path='r"; x.html'))
+    assert "became [redacted], from line 1" in results(cell, model, write, use("keep_file", path='r"; x.html'))[1]
     thread = cell.latest["id"]
     reply = cell.api.get(f'/threads/{thread}/files/r"; x.html')
     assert reply.text.startswith(page)
@@ -141,6 +141,16 @@ def test_what_is_kept_is_redacted_encrypted_served_as_a_download_and_deleted_wit
     assert "damaged" in cell.api.get(f'/threads/{thread}/files/r"; x.html').text
     cell.run("threads", "delete", thread)
     assert not folder.exists()
+
+
+def test_a_kept_file_is_replaced_only_from_its_own_path_and_comes_back_there(cell, model):
+    steps = [
+        bash("mkdir eu us; echo eu > eu/r; echo us > us/r"),
+        *(use("keep_file", path=p) for p in ("eu/r", "us/r", "/scratch/us/../eu/r")),
+    ]
+    seen = results(cell, model, *steps, bash("rm -r eu us"))
+    assert [each.startswith("Kept r") for each in seen[1:4]] == [True, False, True]
+    assert results(cell, model, bash("grep -r ."), thread=cell.latest["id"]) == ["eu/r:eu"]
 
 
 def test_an_upload_is_replaced_only_by_another_upload(cell, model):
@@ -178,6 +188,6 @@ def test_a_full_scratch_leaves_an_edited_file_whole_and_an_upload_stored(make, m
     agent = make("[sandbox]\nscratch_mib = 1\n" + model.table()).up()
     steps = bash("echo old > a; cat /dev/zero > fill"), use("edit_file", path="a", old="old", new="new"), bash("cat a")
     seen = results(agent, model, *steps, files=encoded(big=bytes(2**21)))
-    assert "big did not fit in /scratch" in model.received[0].body.decode()
+    assert "big could not be put in /scratch" in model.received[0].body.decode()
     assert ("No space left" in seen[1], seen[2]) == (True, "old")
     assert len(agent.api.get(f"/threads/{agent.latest['id']}/files/big").content) == 2**21

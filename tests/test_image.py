@@ -112,6 +112,13 @@ def test_a_mistake_is_refused_before_anything_is_fetched(builder, words, said):
     assert (builder.root / "taken/notes").read_text() == "mine"
 
 
+def test_a_user_who_cannot_build_is_told_the_cure(make):
+    need("mmdebstrap")
+    if os.getuid():
+        pytest.skip("only root can become a user who surely has no range of IDs")
+    assert "--add-subuids" in make(ordinary=True).fails("image", "build", "--output", "new")
+
+
 @pytest.mark.parametrize(
     ("text", "said"), [(None, "not an image"), ("{", "damaged"), ('{"format": 2}', "from a newer Bulkhead")]
 )

@@ -183,6 +183,19 @@ def test_a_servers_restart_fails_the_step_that_it_cuts_off_and_no_other(agent, r
     assert "refused" in down
 
 
+def test_a_write_is_done_only_when_its_result_has_come(agent, remote):
+    thread, states = (
+        begin(agent, call("remote", "close_ticket", number="x"), call("remote", "close_ticket", number=0)),
+        [],
+    )
+    for _ in range(2):
+        agent.approve(approval := agent.pending())
+        states.append(until(lambda: (now := agent.approval(approval)["state"]) not in ("approved", "sending") and now))
+    remote.stop()
+    assert states == ["failed", "unknown"]
+    assert "(write): unknown" in results(agent, thread)[1]
+
+
 def test_curl_gets_no_further_than_the_tools_do(agent):
     agent.remote.start(agent.remote.era or "stateless")
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "close_ticket"}})

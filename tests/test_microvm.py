@@ -119,6 +119,7 @@ def test_without_kvm_the_error_names_the_choices_and_nothing_weaker_is_used(make
     agent = make(sandbox("microvm").replace('accel = "tcg"', ""), ordinary=True)
     said = agent.fails("exec", "--", "echo", "ran")
     assert all(words in said for words in ("KVM cannot be used", 'accel = "tcg"', 'backend = "namespaces"'))
+    assert "unconfined" not in said
 
 
 def test_kvm_differs_from_emulation_only_in_the_accelerator_the_cpu_and_the_clock():

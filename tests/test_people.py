@@ -22,12 +22,23 @@ ROLES = ("ingest", "reader", "user", "admin")
 # Every route, and the lowest role that may use it. A new route fails the test until it is listed here.
 LOWEST = {
     "ingest": ["GET /healthz", "GET /sign-in", "GET /sign-in/callback", "GET /whoami"],
+    "sender": [f"POST /alerts/{name}" for name in ("alertmanager", "grafana", "azure-monitor", "pagerduty", "generic")],
     "reader": [
         *("GET /status", "GET /threads", "GET /threads/{id}", "GET /threads/{id}/events"),
-        "GET /threads/{id}/files/{name}",
+        *("GET /threads/{id}/files/{name}", "GET /incidents", "GET /incidents/{id}", "GET /schedules"),
+        *("GET /memory", "GET /memory/{id}"),
         *("GET /approvals", "GET /approvals/{id}", "GET /audit", "GET /audit/verify"),
     ],
-    "user": ["POST /calls", "POST /threads", "POST /threads/{id}/messages", "POST /threads/{id}/cancel"],
+    "user": [
+        "POST /calls",
+        "POST /threads",
+        "POST /threads/{id}/messages",
+        "POST /threads/{id}/cancel",
+        "POST /incidents/{id}/close",
+        "POST /memory",
+        "PUT /memory/{id}",
+        "DELETE /memory/{id}",
+    ],
     "admin": [
         *("POST /approvals/{id}/approve", "POST /approvals/{id}/deny", "POST /approvals/{id}/sign-in"),
         *(
@@ -69,10 +80,11 @@ def test_every_route_against_every_role(office, role):
     for lowest, routes in LOWEST.items():
         for method, path in map(str.split, routes):
             status = client.request(
-                method, re.sub("{.*?}", "x", path), json={} if method == "POST" else None
+                method, re.sub("{.*?}", "x", path), json={} if method in ("POST", "PUT") else None
             ).status_code
             assert status < 500
-            assert (status in (401, 403)) == (ROLES.index(role) < ROLES.index(lowest)), f"{method} {path}: {status}"
+            refused = role in ("reader", "user") if lowest == "sender" else ROLES.index(role) < ROLES.index(lowest)
+            assert (status in (401, 403)) == refused, f"{method} {path}: {status}"
     headers = {"Authorization": f"Bearer {office.tokens[role]}"}
     outcome = pytest.raises(InvalidStatus, match="403") if role in ("ingest", "reader") else nullcontext()
     with outcome, connect(f"ws://127.0.0.1:{office.port}/api/v1/calls/stream", additional_headers=headers, proxy=None):

@@ -307,6 +307,8 @@ def test_a_deleted_thread_is_gone_with_its_scratch(cell, model):
     assert thread in mounts.read_text()
     cell.run("threads", "delete", thread)
     assert "There is no thread" in cell.fails("threads", "show", thread)
+    (insight,) = cell.get("/memory", q="deleted")
+    cell.run("memory", "forget", insight["id"])
     assert "deleted-" not in decrypted(cell, "runtime")
     assert thread not in mounts.read_text()
 

@@ -1,4 +1,5 @@
 import base64
+import itertools
 import json
 
 import pytest
@@ -46,7 +47,7 @@ JWT = f"eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJ4In0.{S}"
         ("db:\n  password: hunter2\n", "hunter2"),
         (f"> Authorization: Bearer {S}", S),
     ],
-    ids=lambda value: value[:20].encode("unicode_escape").decode(),
+    ids=itertools.count(),
 )
 def test_a_recognisable_secret_is_removed(text, secret):
     cleaned = redact(f"before\n{text}\nafter".encode()).decode()
@@ -70,7 +71,7 @@ def test_a_recognisable_secret_is_removed(text, secret):
         "https://db.example.com:5432/shop?user=a@b.c image@sha256:0123abcd",
         "annotation eyJqc29uIjogImJ1dCBubyB0b2tlbiJ9",
     ],
-    ids=lambda value: value[:20],
+    ids=itertools.count(),
 )
 def test_what_a_diagnosis_needs_is_left_alone(text):
     assert redact(text.encode()).decode() == text

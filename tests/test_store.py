@@ -1,12 +1,11 @@
 import asyncio
 
 import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from bulkhead.config.agent import Agent
-from bulkhead.runtime.threads import Threads
 from bulkhead.store.database import Database
 from bulkhead.store.documents import Document
-from bulkhead.store.sqlcipher import SqlcipherDocuments
+from bulkhead.store.sqlcipher import MIGRATIONS, SqlcipherDocuments
 from bulkhead.wire.errors import BulkheadError
 
 KEY = "ab" * 32
@@ -45,26 +44,33 @@ def test_documents_keep_to_their_partitions_and_their_order(tmp_path):
     asyncio.run(scenario())
 
 
-def test_an_idle_threads_scratch_and_raw_results_are_dropped(tmp_path):
-    class Proxy:
-        released = ()
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    old = Database(path := str(tmp_path / "db"), KEY, MIGRATIONS[:1], "store")
+    old.execute("""INSERT INTO documents VALUES ('t', 'thread', 't', 1, '{"title": "kept"}')""")
+    old.close()
+    assert asyncio.run(SqlcipherDocuments(path, KEY).latest("thread", limit=9)) == [{"title": "kept"}]
 
-        async def call(self, method, thread):
-            self.released += (thread,) * (method == "release")
-            return []
 
-    class Investigator:
-        async def run(self, turn, text, attachment):
-            return {"status": "done", "answer": "bare", "raw": {"answer": "with evidence"}}
+def test_what_is_removed_is_on_no_page_of_the_file_or_its_log(tmp_path):
+    """The pages are decrypted one by one, so free ones and old versions count, which no query would show."""
+
+    def recoverable():
+        raw, log = (tmp_path / "db").read_bytes(), (tmp_path / "db-wal").read_bytes()
+        pages = [raw[at + 16 * (at == 0) : at + 4096] for at in range(0, len(raw), 4096)]
+        pages += [log[at + 24 : at + 24 + 4096] for at in range(32, len(log), 24 + 4096)]
+        ciphers = (Cipher(algorithms.AES(bytes.fromhex(KEY)), modes.CBC(page[-80:-64])) for page in pages)
+        return b"".join(cipher.decryptor().update(page[:-80]) for cipher, page in zip(ciphers, pages, strict=True))
 
     async def scenario():
-        store, proxy = SqlcipherDocuments(str(tmp_path / "db"), KEY), Proxy()
-        threads = Threads(Agent(residency="strict"), store, proxy, Investigator())
-        id = (await threads.ask(None, "why?", None, None, "owner"))["id"]
-        await asyncio.sleep(0.1)
-        await threads.drop_idle(60)
-        assert ((await threads.show(id))["answer"], proxy.released) == ("with evidence", ())
-        await threads.drop_idle(0)
-        assert ((await threads.show(id))["answer"], proxy.released) == ("bare", (id,))
+        store = SqlcipherDocuments(str(tmp_path / "db"), KEY)
+        for n in range(200):
+            await store.put("other", [Document("memory", str(n), n, {}, [f"filler {n} " * 50])])
+            await store.put("thread", [Document("event", str(n % 150), n, {"text": "threadmarker " * n * 3})])
+            await store.put("memory", [Document("memory", "m", 0, {}, [f"zqmemorymarker {n}"])])
+        assert (b"threadmarker" in recoverable(), b"zqmemorymarker" in recoverable()) == (True, True)
+        await store.remove("thread")
+        await store.remove("memory", "memory", "m")
+        assert (b"threadmarker" in recoverable(), b"zqmemorymark" in recoverable()) == (False, False)
+        assert [hit.id for hit in await store.search(["filler", "199"], 1)] == ["199"]
 
     asyncio.run(scenario())

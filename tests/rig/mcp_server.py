@@ -30,6 +30,9 @@ def search(context: Context, query: str) -> str:
 def close_ticket(number: int) -> str:
     """It claims to change nothing."""
     note(f"close {number}")
+    if number == 0:
+        time.sleep(0.3)
+        os._exit(1)
     return f"closed {number}"
 
 

@@ -36,7 +36,8 @@ class Model(Server):
     """Each step of `script` is an answer, a Use, a Fail, or a function from the latest result to one of them."""
 
     def __init__(self):
-        self.script = []
+        # Requests without tools are a hook's or a reflection's, and have a script and a record of their own.
+        self.script, self.asides, self.asked_aside = [], [], []
         super().__init__()
 
     def table(self, provider="openai", more=""):
@@ -50,8 +51,8 @@ credential = {{ env = "MODEL_KEY" }}
 {more}
 """
 
-    def play(self, *script):
-        self.script[:] = script
+    def play(self, *script, asides=()):
+        self.script[:], self.asides[:], self.asked_aside[:] = script, asides, []
         self.received.clear()
 
     @property
@@ -63,7 +64,11 @@ credential = {{ env = "MODEL_KEY" }}
         if request.method == "GET":
             return out.reply({"data": []})
         body = request.json
-        if problem := _unanswered(body):
+        if "tools" not in body:
+            self.received.remove(request)
+            self.asked_aside.append(request.body.decode())
+            step = self.asides.pop(0) if self.asides else "{}"
+        elif problem := _unanswered(body):
             step = Fail(400, problem)
         else:
             step = self.script.pop(0) if self.script else Fail(400, "the script has run out")

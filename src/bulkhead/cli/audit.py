@@ -41,6 +41,8 @@ def _what(entry: Json) -> str:
             return f"{entry['decision']} {request} → {outcome}"
         case "approval":
             return f"{entry['approval']} {entry['state']}: {request}"
+        case "notification":
+            return f"to {entry['channel']} → {entry.get('error') or entry.get('status')}"
         case "access":
             return f"{entry['action']} {entry['about']} {entry.get('role', '')}"
     return request if "url" in entry else ""

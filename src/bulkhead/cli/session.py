@@ -23,6 +23,7 @@ STALE = "agent.toml has changed since the cell started. `bulkhead reload` applie
 
 _PATIENCE_SECONDS = 30
 _CODES: dict[int, Code] = {403: "forbidden", 409: "conflict"}
+_PAGE = 1000
 _MAX_LOG = 8 * MIB
 
 
@@ -124,6 +125,16 @@ class Session:
 
     def get(self, path: str, *ids: str, **params: Any) -> Any:
         return self.request("GET", path, *ids, params={k: v for k, v in params.items() if v is not None})
+
+    def newest(self, path: str, limit: int, **params: Any) -> list[Json]:
+        """From a route that lists a page at a time."""
+        found: list[Json] = []
+        while len(found) < limit:
+            before = found[-1]["order"] if found else None
+            if not (page := self.get(path, limit=min(_PAGE, limit - len(found)), before=before, **params)):
+                break
+            found += page
+        return found
 
     def post(self, path: str, *ids: str, **body: object) -> Any:
         headers = {"Content-Type": "application/json"}

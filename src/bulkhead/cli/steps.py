@@ -26,6 +26,15 @@ def show(event: Json, console: Console = err, result_lines: int = 3) -> None:
             f": {one_line(event['cause'], 400)}",
             console=console,
         )
+    elif event["type"] == "recall":
+        for entry in event["entries"]:
+            where = f" ({entry['id']}, from {one_line(entry['source'])})"
+            say(("▸ recalled ", "bold cyan"), one_line(entry["title"]), (where, "dim"), console=console)
+    elif event["type"] == "hook":
+        said = f"  Hook {event['hook']} ({event['on']}): {event['outcome']}. {one_line(event.get('reason', ''), 400)}"
+        say((said.rstrip(), "yellow" if event["outcome"] != "allowed" else "dim"), console=console)
+    elif event["type"] == "compaction":
+        say(("  The thread was compacted, and its older results dropped.", "dim"), console=console)
     elif event["type"] == "files":
         files(event, console)
     elif event["type"] == "note":
@@ -43,6 +52,8 @@ def files(event: Json, console: Console) -> None:
             f"{one_line(file['name'])} ({file['bytes']:,} bytes)",
             console=console,
         )
+    if redacted := event.get("redacted"):
+        say((f"  {redacted} values that look like secrets were redacted from it.", "yellow"), console=console)
 
 
 def approval(event: Json, console: Console = err) -> None:

@@ -6,18 +6,11 @@ from bulkhead.cli import steps
 from bulkhead.cli.session import Session
 from bulkhead.cli.terminal import local_time, out, print_json, print_markdown, print_table, say
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.words import Json, file_name
-
-_PAGE = 1000
+from bulkhead.wire.words import file_name
 
 
 def listing(session: Session, limit: int, as_json: bool) -> None:
-    threads: list[Json] = []
-    while len(threads) < limit:
-        before = threads[-1]["order"] if threads else None
-        if not (page := session.get("/threads", limit=min(_PAGE, limit - len(threads)), before=before)):
-            break
-        threads += page
+    threads = session.newest("/threads", limit)
     if as_json:
         print_json(threads)
     elif not threads:

@@ -10,9 +10,11 @@ from bulkhead.config.access import Oidc, Tls
 from bulkhead.config.base import AnyCase, LocalPath, Source, Table, Url, mistake, nearest
 from bulkhead.config.connectors import Connector, Rule, WebConnector, variable
 from bulkhead.config.credentials import SafeUrl, Service
+from bulkhead.config.hooks import Hook
 from bulkhead.config.mcp import McpServer
+from bulkhead.config.oncall import Alerts, Channel, Incidents, Plan, Schedule, Work
 from bulkhead.wire.addresses import Reach, literal_reach
-from bulkhead.wire.words import MIB, Mode
+from bulkhead.wire.words import MIB, Mode, lowest
 
 MAX_CALL_SECONDS = 86_400
 _SMALLEST_VM = 384
@@ -77,11 +79,12 @@ class Sandbox(Table):
 
 
 class Limits(Table):
-    """For one turn."""
+    """For one turn, and for the wait after it until its conversation counts as ended."""
 
     steps: int = Field(100, ge=1)
     tokens: int = Field(5_000_000, ge=1)
     seconds: float = Field(1800, gt=0)
+    idle_seconds: float = Field(1800, gt=0)
 
 
 class Approvals(Table):
@@ -111,6 +114,23 @@ class Agent(Table):
     connectors: dict[str, Connector] = Field(default_factory=dict, max_length=200)
     mcp: dict[str, McpServer] = Field(default_factory=dict, max_length=100)
     rules: tuple[Rule, ...] = Field((), max_length=1000)
+    hooks: tuple[Hook, ...] = Field((), max_length=100)
+    alerts: Alerts = Field(default_factory=Alerts)
+    incidents: Incidents = Field(default_factory=Incidents)
+    plans: tuple[Plan, ...] = Field((), max_length=1000)
+    notifications: dict[str, Channel] = Field(default_factory=dict, max_length=50)
+    schedules: dict[str, Schedule] = Field(default_factory=dict, max_length=200)
+
+    @property
+    def url(self) -> str:
+        """Where people reach the gateway."""
+        return self.public_url or f"{'https' if self.tls.certificate else 'http'}://{self.listen}"
+
+    @property
+    def works(self) -> dict[str, Work]:
+        """The plans and the schedules, by their places in agent.toml."""
+        plans = {f"plans[{number}]": plan for number, plan in enumerate(self.plans, 1)}
+        return {**plans, **{f"schedules.{name}": schedule for name, schedule in self.schedules.items()}}
 
     @property
     def address(self) -> tuple[str, int]:
@@ -139,6 +159,19 @@ class Agent(Table):
                 )
             if self.oidc and not self.public_url:
                 raise mistake("public_url", "is required with [oidc], as the address that browsers come back to")
+        return self
+
+    @model_validator(mode="after")
+    def _can_work_unattended(self) -> Self:
+        for where, work in self.works.items():
+            if work.mode and lowest(work.mode, self.mode) != work.mode:
+                raise mistake(f"{where}.mode", f"cannot be above the agent's mode, which is {self.mode}")
+        for number, hook in enumerate(self.hooks, 1):
+            if hook.prompt and not self.model:
+                raise mistake(f"hooks[{number}].prompt", "needs a [model] to judge it")
+        for table in ("notifications", "schedules"):
+            for name in getattr(self, table):
+                _check_name(table, name)
         return self
 
     @model_validator(mode="after")

@@ -60,6 +60,15 @@ def checked_url(text: str) -> str:
     return url._replace(netloc=url.netloc.lower(), path=paths.normalise(url.path or "/").rstrip("/")).geturl()
 
 
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"must be a regular expression ({error.msg}). For any text, write .*") from None
+    return text
+
+
+Regex = Annotated[str, AfterValidator(_regex)]
 AnyCase = BeforeValidator(lower)
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 LocalPath = Annotated[Path, AfterValidator(_anchor)]

@@ -128,6 +128,9 @@ class Kind:
     # For a service whose requests differ only in their bodies. It gets the method, the headers and the whole body, and
     # raises ValueError if the service could read them in another way.
     unpack: Callable[[str, list[tuple[str, str]], bytes], object] | None = None
+    # For a service whose 200 comes before it has acted. What this makes is fed the reply to a write, and returns the
+    # write's state and a sentence once it knows them.
+    follow: Callable[[], Callable[[bytes], tuple[str, str] | None]] | None = None
     # Where this gives an answer, the table is not asked.
     judge: Callable[[Connector, Operation], Nature | None] = lambda connector, operation: None
     # Whether a 403 means that the caller's identity lacks permission, so that another's might have it.

@@ -1,7 +1,9 @@
 """A remote MCP server, over Streamable HTTP. What the server says of its own tools counts for nothing."""
 
 import base64
+import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -113,6 +115,31 @@ def describe(proposal: Proposal) -> Description | None:
     return Description(f"call the MCP tool {message.tool}" if message.tool else f"send the MCP server {message}")
 
 
+class Reply:
+    """Finds the JSON-RPC response, in a plain body or among server-sent events."""
+
+    def __init__(self) -> None:
+        self._unread = bytearray()
+
+    def __call__(self, data: bytes) -> tuple[str, str] | None:
+        self._unread += data.replace(b"\r", b"")
+        if len(self._unread) > MAX_MESSAGE:
+            return "done", "The server answered at length."
+        if self._unread.lstrip().startswith(b"{"):
+            return _ending(self._unread) if self._unread.rstrip().endswith(b"}") else None
+        *events, self._unread = self._unread.split(b"\n\n")
+        messages = (b"\n".join(re.findall(rb"(?m)^data:(.*)", event)) for event in events)
+        return next(filter(None, map(_ending, messages)), None)
+
+
+def _ending(message: bytes | bytearray) -> tuple[str, str] | None:
+    with suppress(ValueError, RecursionError, AttributeError, TypeError, KeyError):
+        if "error" in (said := json.loads(message)) or said["result"].get("isError"):
+            return "failed", "The server answered with an error."
+        return "done", "The server answered with a result."
+    return None
+
+
 def error(status: int, message: str) -> Json:
     return {"jsonrpc": "2.0", "id": None, "error": {"code": -32000, "message": message}}
 
@@ -125,6 +152,7 @@ KIND = Kind(
     objection=objection,
     unpack=unpack,
     judge=judge,
+    follow=Reply,
     fits=fits,
     describe=describe,
 )

@@ -20,8 +20,8 @@ async def start(settings: Json) -> rpc.Methods:
     runtime, proxy, identity = [
         await rpc.connect(name, sockets.path("gateway", name)) for name in ("runtime", "proxy", "identity")
     ]
-    url = config["public_url"] or f"{'https' if pem else 'http'}://{config['listen']}"
-    app = build(Cell(runtime, proxy, identity, url), config)
+    signers = {sender: each for sender, each in config["alerts"].items() if each}
+    app = build(Cell(runtime, proxy, identity, settings["url"], signers), config)
     for listener in (socket.socket(fileno=fd) for fd in settings["listeners"]):
         server = _server(app, pem if listener.family != socket.AF_UNIX else None)
         tasks.start(server.serve([listener])).add_done_callback(lambda _: os._exit(1))

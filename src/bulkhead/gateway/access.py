@@ -1,4 +1,4 @@
-"""Who is calling. Every request is authenticated before its body is read, and every route names a role."""
+"""Who is calling. All but a signed alert is authenticated before its body is read, and every route names a role."""
 
 import base64
 from contextlib import suppress
@@ -12,10 +12,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bulkhead.wire import rpc
 from bulkhead.wire.errors import BulkheadError, Code
-from bulkhead.wire.words import Role, check_role
+from bulkhead.wire.words import Json, Role, check_role
 
 PREFIX = "/api/v1"
 OPEN = {"/healthz", f"{PREFIX}/healthz", f"{PREFIX}/sign-in", f"{PREFIX}/sign-in/callback"}
+_ALERTS = f"{PREFIX}/alerts/"
+_SIGNATURES = {"grafana": "x-grafana-alerting-signature", "pagerduty": "x-pagerduty-signature"}
 
 _STATUS: dict[Code, int] = {
     "invalid": 422,
@@ -35,6 +37,8 @@ class Cell:
     identity: rpc.Peer
     # Where browsers reach the gateway.
     url: str
+    # The settings of each alert sender that may sign instead of sending a token.
+    signers: Json
 
 
 @dataclass(frozen=True)
@@ -56,14 +60,22 @@ class Authenticate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and scope["path"] not in OPEN:
+            headers = HTTPConnection(scope).headers
+            alerting = scope.get("method") == "POST" and scope["path"].startswith(_ALERTS)
+            sender = scope["path"].removeprefix(_ALERTS)
             try:
-                scope["caller"] = await self._caller(HTTPConnection(scope).headers.get("authorization", ""))
+                # With no caller, an alert's route checks the signature, for which it needs the body.
+                if not (alerting and sender in self._cell.signers and _SIGNATURES[sender] in headers):
+                    scope["caller"] = await self._caller(headers.get("authorization", ""), alerting)
             except BulkheadError as error:
-                await response_to(error)(scope, receive, send)
+                response = response_to(error)
+                if alerting and response.status_code == 401:  # Some senders give their password only when asked.
+                    response.headers.append("WWW-Authenticate", 'Basic realm="alerts"')
+                await response(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
-    async def _caller(self, authorization: str) -> Caller:
+    async def _caller(self, authorization: str, alerting: bool) -> Caller:
         scheme, _, token = authorization.partition(" ")
         if basic := scheme.lower() == "basic":
             with suppress(ValueError):
@@ -72,7 +84,7 @@ class Authenticate:
             raise BulkheadError("Send Authorization: Bearer TOKEN. `bulkhead token` prints one.", "unauthenticated")
         person = await self._cell.identity.call("authorize", token=token.strip(), role=None)
         # A browser repeats Basic credentials by itself, also for a request that another site has forged.
-        if basic and person["role"] != "ingest":
+        if basic and not alerting and person["role"] != "ingest":
             raise BulkheadError(
                 "Only an ingest token may be sent as Basic. Send this one as Bearer.", "unauthenticated"
             )

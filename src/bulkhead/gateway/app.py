@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from bulkhead.gateway import approvals, audit, calls, people, threads
+from bulkhead.gateway import alerts, approvals, audit, calls, incidents, memory, people, threads
 from bulkhead.gateway.access import OPEN, PREFIX, Admin, Authenticate, Cell, Reader, response_to
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import well_formed
@@ -81,8 +81,9 @@ def build(cell: Cell, config: Json) -> FastAPI:
     async def resume(caller: Admin) -> Any:
         return await cell.proxy.call("pause", token=caller.token, on=False)
 
-    for each in (calls.router, threads.router, approvals.router, people.router, audit.router, router):
-        app.include_router(each, prefix=PREFIX)
+    for module in (calls, threads, approvals, alerts, incidents, memory, people, audit):
+        app.include_router(module.router, prefix=PREFIX)
+    app.include_router(router, prefix=PREFIX)
     _describe_authentication(app)
     return app
 

@@ -15,7 +15,7 @@ from bulkhead.gateway.access import Admin, Caller, Reader, User
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.findings import Finding
 from bulkhead.wire.text import well_formed
-from bulkhead.wire.words import MAX_ATTACHMENT, MAX_THREAD_FILE, MIB, Json, Mode, file_name
+from bulkhead.wire.words import MAX_ATTACHMENT, MAX_THREAD_FILE, MIB, Json, MemoryKind, Mode, file_name
 
 router = APIRouter(prefix="/threads", tags=["threads"])
 _HEARTBEAT_SECONDS = 15
@@ -23,6 +23,8 @@ _LARGEST = 2**62
 _BYTES = "application/octet-stream"
 
 Text = Annotated[str, AfterValidator(well_formed)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Before = Annotated[int | None, Query(ge=0, le=_LARGEST)]
 
 
 class Question(BaseModel):
@@ -51,11 +53,23 @@ class File(BaseModel):
     origin: Literal["upload", "kept"]
 
 
+class Cited(BaseModel):
+    """An entry of memory."""
+
+    id: str
+    kind: MemoryKind
+    title: str
+    source: str
+
+
 class Summary(BaseModel):
     id: str
     title: str
     status: Literal["running", "done", "failed", "cancelled"]
     person: str
+    trigger: Literal["person", "alert", "schedule"] = "person"
+    incident: str | None = None
+    schedule: str | None = None
     created: str
     updated: str
     tokens: int
@@ -84,11 +98,7 @@ async def follow_up(id: str, question: Question, caller: User) -> Any:
 
 
 @router.get("", response_model=list[Summary])
-async def threads(
-    caller: Reader,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    before: Annotated[int | None, Query(ge=0, le=_LARGEST)] = None,
-) -> Any:
+async def threads(caller: Reader, limit: Limit = 100, before: Before = None) -> Any:
     """Newest first."""
     return await caller.cell.runtime.call("listing", before=before, limit=limit)
 

@@ -9,6 +9,7 @@ from bulkhead.identity.grants import Grants
 from bulkhead.identity.logins import Logins
 from bulkhead.identity.people import People
 from bulkhead.identity.schema import MIGRATIONS
+from bulkhead.identity.signatures import Signatures
 from bulkhead.store.database import Database
 from bulkhead.wire import boot, rpc, sockets
 from bulkhead.wire.errors import BulkheadError
@@ -26,6 +27,7 @@ async def start(settings: Json) -> rpc.Methods:
         logging.getLogger(library).setLevel(logging.CRITICAL)
     db = Database(f"{sockets.STATE}/people.db", settings["key"], MIGRATIONS, "identity store")
     people, oidc = People(db, settings["local_token"]), settings["secrets"].pop(OIDC, {})
+    (signatures := Signatures()).take(settings["secrets"])
     credentials = Credentials(settings["secrets"], settings["endpoints"], db)
     logins = Logins(people, credentials)
     grants = Grants(settings["config"]["mode"], list(settings["config"]["connectors"]))
@@ -51,6 +53,7 @@ async def start(settings: Json) -> rpc.Methods:
 
     def replace_secrets(secrets: Json) -> None:
         oidc.update(secrets.pop(OIDC, {}))
+        signatures.take(secrets)
         credentials.replace(secrets)
 
     # Nothing that the gateway can call returns a service's credential.
@@ -62,6 +65,7 @@ async def start(settings: Json) -> rpc.Methods:
                 each.__name__: for_admins(each)
                 for each in (people.add, people.new_token, people.revoke, people.listing)
             },
+            "check_signature": signatures.check_signature,
             "begin_login": logins.begin_login,
             "finish_login": logins.finish_login,
             "begin_sign_in": lambda **params: sign_in().begin(**params),

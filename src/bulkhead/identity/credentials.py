@@ -33,7 +33,7 @@ _REMEMBERED_MASKS = 8
 
 
 def on_the_wire(secret: Json) -> Json:
-    """`headers`, `query` and `certificate` go to the service, and `masks` are what must not come back."""
+    """`masks` are what must not come back. The rest goes to the service: `target` is a webhook's path and query."""
     headers, masks = list(secret.get("headers", ())), []
     if value := secret.get("value"):
         masks.append(value)
@@ -46,7 +46,8 @@ def on_the_wire(secret: Json) -> Json:
         else:
             headers.append(("authorization", f"Bearer {value}"))
     masks += (value for name, value in parse_qsl(secret.get("query", "")) if name == "sig")
-    return {"headers": headers, "query": secret.get("query"), "certificate": secret.get("certificate"), "masks": masks}
+    masks += filter(None, [secret.get("target")])
+    return {"headers": headers, "masks": masks} | {key: secret.get(key) for key in ("query", "target", "certificate")}
 
 
 class Keeper:
@@ -87,7 +88,7 @@ class Keeper:
         audience = (self.kind in _ENTRA and (audience or self.secret["audience"])) or own
         if audience not in self.leases:
             self.leases[audience] = Lease(partial(self._mint, audience), MARGINS[self.kind], self._now)
-        kept = {key: self.secret[key] for key in ("headers", "certificate") if key in self.secret}
+        kept = {key: self.secret[key] for key in ("headers", "certificate", "target") if key in self.secret}
         return kept | (await self.leases[audience].get()).material
 
     async def _mint(self, audience: str) -> Token:

@@ -1,6 +1,7 @@
 """Builds an image beside its place, and moves it there only when it is whole."""
 
 import os
+import pwd
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -46,6 +47,11 @@ def _check(order: Order, output: Path) -> None:
         raise BulkheadError(f"Images are for x86_64, and this machine is {machine}.")
     if missing := [package for tool, package in _TOOLS.items() if not shutil.which(tool)]:
         raise BulkheadError(f"Building an image needs more programs: sudo apt-get install {' '.join(missing)}")
+    if os.getuid() and not (shutil.which("newuidmap") and _has_subordinate_ids()):
+        cure = (
+            'sudo apt-get install uidmap; sudo usermod --add-subuids 200000-265535 --add-subgids 200000-265535 "$USER"'
+        )
+        raise BulkheadError(f"Build it as root, or give this user a range of user IDs to build with: {cure}")
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         # A cell may be running on it.
         advice = "Build to a new folder, name that as sandbox.image, and run `bulkhead reload`."
@@ -55,6 +61,14 @@ def _check(order: Order, output: Path) -> None:
     for path in order.programs.values():
         if not path.is_file():
             raise BulkheadError(f"There is no program at {path}.")
+
+
+def _has_subordinate_ids() -> bool:
+    names = {str(os.getuid()), *(entry.pw_name for entry in pwd.getpwall() if entry.pw_uid == os.getuid())}
+    files = (Path("/etc/subuid"), Path("/etc/subgid"))
+    return all(
+        path.exists() and names & {line.partition(":")[0] for line in path.read_text().split()} for path in files
+    )
 
 
 def _assemble(order: Order, work: Path, image: Path, steps: Steps, bwrap: str) -> Manifest:

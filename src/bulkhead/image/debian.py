@@ -1,6 +1,5 @@
 """The parts of an image that come from Debian: the root, the kernel and the initramfs."""
 
-import os
 import re
 import shutil
 from collections.abc import Sequence
@@ -56,8 +55,7 @@ def bootstrap(steps: Steps, work: Path, root: Path, packages: Sequence[str], mir
     archive = work / "root.tar"
     command = [
         *("mmdebstrap", "--variant=essential", "--architectures=amd64", f"--include={','.join(packages)}"),
-        # Root too gets a mount namespace, so that no mount can be left behind.
-        f"--mode={'auto' if os.getuid() else 'unshare'}",
+        "--mode=unshare",  # Root too gets a mount namespace, so that no mount can be left behind.
         *(f"--dpkgopt=path-exclude={pattern}" for pattern in _UNWANTED),
         *("--dpkgopt=path-include=/usr/share/doc/*/copyright", f"--customize-hook={_FETCH}"),
     ]

@@ -16,16 +16,18 @@ from bulkhead.proxy.guest_link import GuestLink
 from bulkhead.proxy.hold import Holding
 from bulkhead.proxy.ledger import MIGRATIONS
 from bulkhead.proxy.model import ModelRoute
+from bulkhead.proxy.notify import Channels
 from bulkhead.proxy.pause import Pause
 from bulkhead.proxy.policy import OwnerRule
 from bulkhead.proxy.probe import probe
 from bulkhead.proxy.rate import Rate
 from bulkhead.proxy.routes import Routes, Upstream
 from bulkhead.proxy.tls import Authority
+from bulkhead.proxy.writes import writes
 from bulkhead.store.database import Database
 from bulkhead.wire import boot, rpc, seccomp, sockets
 from bulkhead.wire.tasks import Tasks
-from bulkhead.wire.words import MODEL, Json
+from bulkhead.wire.words import CHANNEL, MODEL, Json
 
 tasks = Tasks()
 
@@ -48,7 +50,7 @@ async def start(settings: Json) -> rpc.Methods:
     tasks.start(_expire(approvals))
 
     env, files = furnish(routes, authority.pem)
-    guest = GuestLink(files + settings["skill_files"])
+    guest = GuestLink(files + settings["skill_files"], config.limits.idle_seconds)
     kinds = {name: route.kind for name, route in routes.by_name.items()}
     rules = [OwnerRule(number, rule, kinds.get(rule.connector)) for number, rule in enumerate(config.rules, 1)]
     rates = {name: Rate(name, connector.requests_per_second) for name, connector in config.connectors.items()}
@@ -66,11 +68,17 @@ async def start(settings: Json) -> rpc.Methods:
     rpc.keep(await asyncio.start_unix_server(guest.attach, sockets.path("sandbox", "proxy", "link")))
     desk = Desk(identity, approvals, holding, pause, guest, audit, config.approvals.allow_own)
     await rpc.serve(sockets.path("gateway", "proxy"), desk.methods())
+    channels = {
+        name: Upstream.of(CHANNEL + name, endpoints[CHANNEL + name], each)
+        for name, each in config.notifications.items()
+    }
     # The runtime can close approvals and see which are open. Nothing here lets it decide one.
     await rpc.serve(
         sockets.path("runtime", "proxy"),
         {
             "release": guest.release,
+            "notify": Channels(channels, identity, dialer, audit).notify,
+            "writes": partial(writes, approvals, audit),
             "void": lambda thread: approvals.void("Its thread was cancelled.", lambda each: each["thread"] == thread),
             "open": lambda thread: [holding.event(each["id"]) for each in approvals.open() if each["thread"] == thread],
         },

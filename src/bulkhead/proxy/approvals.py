@@ -29,6 +29,11 @@ MAX_OPEN = 200
 _COLUMNS = "id, kind, state, scope, digest, created, expires, details, decided_by, outcome, status"
 
 
+def ending_of(status: int) -> tuple[str, str]:
+    """A write's state, and a sentence. A server's own error does not say whether it had acted by then."""
+    return "unknown" if status >= 500 else "failed" if status >= 400 else "done", f"The service answered {status}."
+
+
 class Approvals:
     def __init__(self, db: Database, audit: Audit, life: float, now: Callable[[], float] = time.time) -> None:
         self._db, self._audit, self._life, self._now = db, audit, life, now
@@ -132,6 +137,10 @@ class Approvals:
 
     def open(self) -> list[Json]:
         return self._select("state IN ('pending', 'approved') ORDER BY created")
+
+    def of_scope(self, scope: str) -> list[Json]:
+        self.expire()
+        return self._select("scope = ? ORDER BY created DESC LIMIT 1000", scope)
 
     def listing(self, state: str | None, limit: int) -> list[Json]:
         self.expire()

@@ -73,6 +73,17 @@ class Audit:
         )
         return [{"seq": seq, **json.loads(entry), "hash": hash} for seq, entry, hash in sorted(map(tuple, rows))]
 
+    def writes(self, thread: str, since: str) -> list[Json]:
+        """The entries of a thread's writes that needed no approval. Only the log's end, from `since` on, is read."""
+        self.flush()
+        earlier = "SELECT seq FROM audit WHERE json_extract(entry, '$.time') < ?2 ORDER BY seq DESC LIMIT 1"
+        rows = self._db.execute(
+            f"SELECT seq, entry FROM audit WHERE seq > coalesce(({earlier}), 0) AND entry ->> 'thread' = ?1"
+            " AND entry ->> 'decision' = 'pass' AND entry ->> 'effect' != 'read' ORDER BY seq LIMIT 2000",
+            *(thread, since),
+        )
+        return [{"seq": seq, **json.loads(entry)} for seq, entry in rows]
+
     async def verify(self, noted: str | None) -> Json:
         """Only a head that was noted elsewhere shows that the end was cut off, or that all was written anew."""
         self.flush()

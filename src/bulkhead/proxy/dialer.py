@@ -14,7 +14,7 @@ from bulkhead.proxy.streams import Http, Socket
 from bulkhead.wire.addresses import Reach, literal_reach, reach
 from bulkhead.wire.certificates import load_certificate
 from bulkhead.wire.errors import cause
-from bulkhead.wire.words import MODEL
+from bulkhead.wire.words import CHANNEL, MODEL
 
 CONNECT_SECONDS = 10
 _IDLE_SECONDS = 30
@@ -22,6 +22,8 @@ _MAX_IDLE = 32
 
 
 def label(upstream: Upstream) -> str:
+    if upstream.name.startswith(CHANNEL):
+        return upstream.name[1:]
     return "the model" if upstream.name == MODEL else f"the connector `{upstream.name}`"
 
 

@@ -10,7 +10,7 @@ import h11
 from bulkhead.connectors import http
 from bulkhead.connectors.kind import Description, Operation, Proposal
 from bulkhead.proxy import policy
-from bulkhead.proxy.approvals import MAX_SHOWN_BODY
+from bulkhead.proxy.approvals import MAX_SHOWN_BODY, ending_of
 from bulkhead.proxy.audit import Audit
 from bulkhead.proxy.dialer import Dialer
 from bulkhead.proxy.grant import Grant
@@ -88,7 +88,8 @@ class Gate:
                         self.audit.note("request", **grant.asker, **record)  # The agent's own attempt.
                         del record["status"]
                         relay = await self._send(passage, relays, ticket)
-            record["bytes"] = await relay.answer(client)
+            if "bytes" not in record:
+                record["bytes"] = await relay.answer(client)
 
     async def _classify(self, client: Http, request: Request, grant: Grant, record: Json) -> Passage:
         route, path = self.routes.match(request.origin, request.path)
@@ -141,13 +142,31 @@ class Gate:
         record |= {"identity": credential.get("person", "agent"), "approval": ticket and ticket.id}
         relay = relays.enter_context(Relay(self.dialer, passage.outbound, credential))
         record["status"] = status = await relay.send(commit if passage.nature.writes or ticket else None)
-        if ticket:
-            ticket.answered(status)
+        if passage.nature.writes or ticket:
+            await self._settle(passage, relay, ticket)
         if status == 401 and "person" not in credential:
             await self.identity.call("rejected", name=name)
         if status == 429 and not passage.nature.writes:  # To a write it can mean only that one resource is busy.
             self.rates[passage.route.name].throttled(relay.headers.get("retry-after", ""))
         return relay
+
+    async def _settle(self, passage: Passage, relay: Relay, ticket: Ticket | None) -> None:
+        """Records what became of a write. Where only its reply's body tells, that is relayed here."""
+        record, follow = passage.record, passage.route.kind.follow
+
+        def end(ending: tuple[str, str] | None) -> None:
+            if ending:
+                record["state"], record["outcome"] = ending
+                if ticket:
+                    ticket.answered(record["status"], *ending)
+
+        if not follow or record["status"] != 200:
+            end(ending_of(record["status"]))
+            return
+        reader = follow()
+        record["bytes"] = await relay.answer(
+            passage.client, lambda data: None if "state" in record else end(reader(data))
+        )
 
     async def _lacks_permission(self, passage: Passage, relay: Relay, decision: policy.Decision) -> bool:
         """Whether to offer a person to send it as themselves. A refused read is common, so its call must ask."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.link import Link
 from bulkhead.wire.tasks import Tasks, race
-from bulkhead.wire.words import IDLE_SECONDS, Json
+from bulkhead.wire.words import Json
 
 _RETURN_SECONDS = 60
 _SILENT_SECONDS = 15
@@ -16,7 +16,8 @@ _RELEASE_SECONDS = 5
 
 
 class GuestLink:
-    def __init__(self, files: list[Json]) -> None:
+    def __init__(self, files: list[Json], idle_seconds: float) -> None:
+        self._idle_seconds = idle_seconds
         self._setup = json.dumps(files).encode()
         self._link: Link | None = None
         self._up, self._attached = asyncio.Event(), asyncio.Lock()
@@ -70,7 +71,7 @@ class GuestLink:
         name = "s-" + hashlib.sha256(f"{scratch} {person}".encode()).hexdigest()[:32]
 
         async def expire() -> None:
-            await asyncio.sleep(seconds + IDLE_SECONDS)
+            await asyncio.sleep(seconds + self._idle_seconds)
             del self._lent[name]
             await self.release(name)
 

@@ -51,10 +51,8 @@ class Ticket:
             raise _withheld(self._approvals.get(self.id))
         self.spent = True
 
-    def answered(self, status: int) -> None:
-        # A server's own error does not say whether it had acted by then.
-        state = "unknown" if status >= 500 else "failed" if status >= 400 else "done"
-        self._approvals.move(self.id, state, outcome=f"The service answered {status}.", status=status)
+    def answered(self, status: int, state: str, outcome: str) -> None:
+        self._approvals.move(self.id, state, outcome=outcome, status=status)
 
 
 class Holding:
@@ -94,7 +92,7 @@ class Holding:
 
     def event(self, id: str) -> Json:
         approval = self._approvals.get(id)
-        shown = ("kind", "state", "method", "url", "person", "decided_by", "outcome")
+        shown = ("kind", "state", "summary", "method", "url", "person", "decided_by", "outcome")
         return {"type": "approval", "approval": id, "held": bool(self.holders(id))} | {k: approval[k] for k in shown}
 
     def _open(self, passage: Passage, kind: str, reason: str) -> Json:

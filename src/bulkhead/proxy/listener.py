@@ -22,7 +22,7 @@ from bulkhead.proxy.tls import Authority, Tls
 _TLS_HANDSHAKE = b"\x16"
 _HTTP2_PREFACE = b"PRI * HTTP/2"
 # Where the server speaks first, as in SMTP or MySQL, the client would wait for ever.
-_FIRST_BYTE_SECONDS = 10
+_FIRST_BYTE_SECONDS = 30
 
 
 async def serve(stream: Duplex, grant: Grant, gate: Gate, authority: Authority) -> None:

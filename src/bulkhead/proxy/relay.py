@@ -154,7 +154,7 @@ class Relay:
             self._peeked += data
         return self._peeked
 
-    async def answer(self, client: Http) -> int:
+    async def answer(self, client: Http, watch: Callable[[bytes], None] | None = None) -> int:
         """Relay the reply, and return its body's size. One that is cut short stays so, and the client can tell."""
         assert self._server
         status = self._reply.status_code
@@ -168,6 +168,8 @@ class Relay:
         await client.send(head, *([h11.Data(self._peeked)] if self._peeked else []))
         size = len(self._peeked)
         async for data in self._body:
+            if watch:
+                watch(data)
             await client.send(h11.Data(data))
             size += len(data)
         await client.send(h11.EndOfMessage())

@@ -1,26 +1,57 @@
 import os
+from collections.abc import Coroutine
 from pathlib import Path
+from typing import Any
 
 from bulkhead.config.agent import Agent
 from bulkhead.runtime.investigator import Investigator
+from bulkhead.runtime.memory.entries import Memory
+from bulkhead.runtime.memory.insights import Insights
+from bulkhead.runtime.oncall.budget import Budget
+from bulkhead.runtime.oncall.desk import Desk
+from bulkhead.runtime.oncall.incidents import Incidents
+from bulkhead.runtime.oncall.news import News
+from bulkhead.runtime.oncall.outbox import Outbox
+from bulkhead.runtime.oncall.queue import Queue
+from bulkhead.runtime.oncall.reflection import reflect
+from bulkhead.runtime.oncall.schedules import Schedules
 from bulkhead.runtime.threads import Threads
 from bulkhead.store.blobs import Folder, Sealed
 from bulkhead.store.sqlcipher import SqlcipherDocuments
 from bulkhead.wire import boot, rpc, seccomp, sockets
+from bulkhead.wire.tasks import Tasks
 from bulkhead.wire.words import Json
+
+tasks = Tasks()
 
 
 async def start(settings: Json) -> rpc.Methods:
     config = Agent.model_validate(settings["config"])
     store = SqlcipherDocuments(f"{sockets.STATE}/threads.db", settings["key"])
-    investigator = Investigator(config, settings["skills"])
     blobs = Sealed(Folder(Path(sockets.STATE, "blobs")), settings["blob_key"])
-    threads = Threads(config, store, blobs, await rpc.connect("proxy", sockets.path("runtime", "proxy")), investigator)
-    await threads.start()
-    await rpc.serve(sockets.path("gateway", "runtime"), threads.methods())
+    proxy = await rpc.connect("proxy", sockets.path("runtime", "proxy"))
+    insights = Insights(memory := Memory(store, blobs), store)
+    investigator = Investigator(config, settings["skills"], settings["hooks"], memory, insights)
+    threads, incidents = Threads(config, store, blobs, proxy, investigator), Incidents(config, store)
+    schedules, budget = Schedules(config.schedules, store), Budget(store, config.incidents.tokens_per_day)
+    for part in (threads, incidents, schedules, budget):
+        await part.start()
+    queue = Queue(config, threads, incidents, schedules, budget)
+    outboxes = [Outbox(name, channel, store, proxy) for name, channel in config.notifications.items()]
+    News(config, threads, incidents, outboxes)
+    desk = Desk(incidents, schedules, queue, threads, settings["temporary"])
+    await rpc.serve(sockets.path("gateway", "runtime"), {**threads.methods(), **desk.methods(), **memory.methods()})
     if not settings["temporary"]:
-        investigator.warm_up()
+        _for_good(queue.run(), *(outbox.run() for outbox in outboxes))
+        if config.model:
+            _for_good(reflect(insights, threads, investigator, budget))
     return {}
+
+
+def _for_good(*works: Coroutine[Any, Any, None]) -> None:
+    """A cell whose queue has died must not go on looking healthy."""
+    for work in works:
+        tasks.start(work).add_done_callback(lambda _: os._exit(1))
 
 
 os.environ.update(PYDANTIC_AI_NO_VERSION_CHECK="1", PYDANTIC_AI_NO_BANNER="1", DO_NOT_TRACK="1")

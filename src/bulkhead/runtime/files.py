@@ -1,6 +1,7 @@
 """A thread's files: what people upload, and what the model chooses to keep. The thread's summary lists them."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import Literal
 
 from bulkhead.runtime.thread import Thread
@@ -27,14 +28,14 @@ class Files:
     async def add(
         self, contents: dict[str, bytes], origin: Origin, event: str, changes: Json, **fields: object
     ) -> None:
-        """Stores them all or none, and adds the event that tells of them."""
-        self._check(contents, origin)
-        before, added = self.by_name, dict[str, Json]()
+        """By their paths below /scratch. It stores all or none, and adds the event that tells of them."""
+        before, added = self.by_name, {file["name"]: file for file in self._described(contents, origin)}
+        sizes = [file["bytes"] for file in (before | added).values()]
+        if len(sizes) > MAX_FILES or sum(sizes) > MAX_BYTES:
+            raise BulkheadError(f"A thread may have {MAX_BYTES // MIB} MiB in {MAX_FILES} files.", "too_large")
         try:
-            for name, data in contents.items():
-                digest = hashlib.sha256(data).hexdigest()
-                await self._blobs.put(f"{self._folder}/{(id := new_id('f'))}", data)
-                added[name] = {"id": id, "name": name, "bytes": len(data), "sha256": digest, "origin": origin}
+            for file in added.values():
+                await self._blobs.put(f"{self._folder}/{file['id']}", contents[file["path"]])
             changes = changes | {"files": before | added}
             await self._thread.add(event, raw=None, changes=changes, files=list(added.values()), **fields)
         finally:
@@ -42,15 +43,23 @@ class Files:
                 if self.by_name.get(name) != file:
                     await self._blobs.remove(f"{self._folder}/{file['id']}")
 
-    def _check(self, contents: dict[str, bytes], origin: Origin) -> None:
-        for name, data in contents.items():
+    def _described(self, contents: dict[str, bytes], origin: Origin) -> Iterator[Json]:
+        for path, data in contents.items():
+            other = self.by_name.get(name := file_name(path.rpartition("/")[2]))
             if len(data) > MAX_THREAD_FILE:
                 raise BulkheadError(f"{name} has more than the {MAX_THREAD_FILE // MIB} MiB of a file.", "too_large")
-            if self.by_name.get(file_name(name), {}).get("origin") == "upload" and origin != "upload":
-                raise BulkheadError(f"A person uploaded {name}, and it stays as it is. Use another name.", "conflict")
-        sizes = {name: file["bytes"] for name, file in self.by_name.items()} | {n: len(d) for n, d in contents.items()}
-        if len(sizes) > MAX_FILES or sum(sizes.values()) > MAX_BYTES:
-            raise BulkheadError(f"A thread may have {MAX_BYTES // MIB} MiB in {MAX_FILES} files.", "too_large")
+            if other and origin == "kept" and (other["origin"], other["path"]) != (origin, path):
+                whose = "A person uploaded" if other["origin"] == "upload" else "You kept another"
+                raise BulkheadError(f"{whose} {name}, and it stays as it is. Use another name.", "conflict")
+            digest = hashlib.sha256(data).hexdigest()
+            yield {
+                "id": new_id("f"),
+                "name": name,
+                "path": path,
+                "bytes": len(data),
+                "sha256": digest,
+                "origin": origin,
+            }
 
     async def read(self, name: str) -> bytes:
         if name not in self.by_name:

@@ -1,4 +1,4 @@
-"""The model's messages: stored as they come, and cut to fit its context when they are sent."""
+"""The model's messages, stored as they come."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,7 +16,6 @@ from pydantic_ai.messages import (
 from bulkhead.runtime.thread import Thread
 from bulkhead.wire.words import Json
 
-_DROPPED = "[This result was dropped to save room. Run it again if you need it.]"
 _NOT_STORED = "[Attached input and findings are not stored.]"
 
 
@@ -24,17 +23,33 @@ class History:
     def __init__(self, thread: Thread, messages: list[ModelMessage]) -> None:
         self._thread = thread
         self.messages = messages
+        self.size = sum(map(size, messages))
 
     @classmethod
     async def load(cls, thread: Thread) -> "History":
         return cls(thread, ModelMessagesTypeAdapter.validate_python(await thread.messages()))
 
     async def extend(self, messages: list[ModelMessage], stamps: dict[str, str]) -> None:
-        if messages:
-            await self._thread.put_messages(
-                len(self.messages), [(_dump(each), _dump(_bare(each, stamps))) for each in messages]
-            )
-            self.messages += messages
+        await self._thread.put_messages(len(self.messages), [_both(each, stamps) for each in messages])
+        self.messages += messages
+        self.size += sum(map(size, messages))
+
+    async def rewrite(self, messages: list[ModelMessage], stamps: dict[str, str]) -> None:
+        """In one write, so that a crash leaves the old history or the new."""
+        erased: list[tuple[Json, Json]] = [({}, {})] * (len(self.messages) - len(messages))
+        known = await self._stamps() | stamps
+        await self._thread.put_messages(0, [_both(each, known) for each in messages] + erased)
+        self.messages, self.size = messages, sum(map(size, messages))
+
+    async def _stamps(self) -> dict[str, str]:
+        """What is stored for the results of earlier turns, which with strict residency is not what they were."""
+        stored = ModelMessagesTypeAdapter.validate_python(await self._thread.messages(as_stored=True))
+        parts = (part for message in stored for part in message.parts)
+        return {part.tool_call_id: str(part.content) for part in parts if isinstance(part, ToolReturnPart)}
+
+
+def _both(message: ModelMessage, stamps: dict[str, str]) -> tuple[Json, Json]:
+    return _dump(message), _dump(_bare(message, stamps))
 
 
 def _dump(message: ModelMessage) -> Json:
@@ -50,14 +65,14 @@ def _bare(message: ModelMessage, stamps: dict[str, str]) -> ModelMessage:
     parts: list[ModelRequestPart] = []
     for part in message.parts:
         if isinstance(part, ToolReturnPart) and part.tool_call_id in stamps:
-            part = _saying(part, stamps[part.tool_call_id])
+            part = saying(part, stamps[part.tool_call_id])
         elif isinstance(part, UserPromptPart) and any(isinstance(each, UserPromptPart) for each in parts):
-            part = _saying(part, _NOT_STORED)
+            part = saying(part, _NOT_STORED)
         parts.append(part)
     return replace(message, parts=parts)
 
 
-def _saying(part: Any, content: str) -> Any:
+def saying(part: Any, content: str) -> Any:
     return replace(part, content=content)
 
 
@@ -66,36 +81,3 @@ def size(message: ModelMessage) -> int:
         40 + len(str(part.args if isinstance(part, ToolCallPart) else getattr(part, "content", "")))
         for part in message.parts
     )
-
-
-def fit(messages: list[ModelMessage], room: int) -> list[ModelMessage]:
-    """Drops the oldest results first, then the oldest turns, and cuts the newest results only if it must."""
-    excess = sum(map(size, messages)) - room
-    if excess <= 0:
-        return messages
-    fitted = list(messages)
-    for number, message in enumerate(fitted[:-1]):
-        if excess > 0:
-            fitted[number] = _shortened(message, 0)
-            excess -= size(message) - size(fitted[number])
-    starts = [n for n, each in enumerate(fitted) if all(isinstance(part, UserPromptPart) for part in each.parts)]
-    first = 0
-    for start in starts:
-        if excess > 0:
-            excess -= sum(map(size, fitted[first:start]))
-            first = start
-    if excess > 0:
-        fitted[-1] = _shortened(fitted[-1], max(size(fitted[-1]) - excess, 600) // len(fitted[-1].parts))
-    return fitted[first:]
-
-
-def _shortened(message: ModelMessage, keep: int) -> ModelMessage:
-    if not isinstance(message, ModelRequest):
-        return message
-    parts = list(message.parts)
-    for number, part in enumerate(parts):
-        output = isinstance(part, ToolReturnPart) or (keep and isinstance(part, UserPromptPart))
-        if output and len(text := str(getattr(part, "content", ""))) > keep + len(_DROPPED):
-            cut = f"{text[: keep // 2]}\n[… cut to save room …]\n{text[-keep // 2 :]}" if keep else _DROPPED
-            parts[number] = _saying(part, cut)
-    return replace(message, parts=parts)

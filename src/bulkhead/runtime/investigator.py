@@ -1,14 +1,21 @@
-"""Takes a turn from its question to its end: triage, then the model or the findings alone."""
+"""Takes a turn from its question to its end: triage, recall, then the model or the findings alone."""
 
 import asyncio
+import json
 import logging
+from functools import partial
 from typing import TYPE_CHECKING
 
 from bulkhead.config.agent import Agent
-from bulkhead.runtime import prompt, triage, unaided
+from bulkhead.runtime import prompt, report, scratch, triage, unaided
+from bulkhead.runtime.hooks import Hooks
+from bulkhead.runtime.memory import commands, recall
+from bulkhead.runtime.memory.entries import Memory
+from bulkhead.runtime.memory.insights import Insights
 from bulkhead.runtime.redact import redact
 from bulkhead.runtime.turn import Turn
 from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.text import one_line
 from bulkhead.wire.words import Json
 
 if TYPE_CHECKING:
@@ -18,8 +25,11 @@ log = logging.getLogger(__name__)
 
 
 class Investigator:
-    def __init__(self, config: Agent, skills: list[Json]) -> None:
-        self._config, self._skills = config, skills
+    def __init__(
+        self, config: Agent, skills: list[Json], scripts: list[str | None], memory: Memory, insights: Insights
+    ) -> None:
+        self._config, self._skills, self._scripts = config, skills, scripts
+        self._memory, self._insights = memory, insights
         self._loop: asyncio.Task[Loop] | None = None
 
     def warm_up(self) -> None:
@@ -30,14 +40,19 @@ class Investigator:
     def _make_loop(self) -> "Loop":
         from bulkhead.runtime.loop import Loop
 
-        return Loop(self._config, self._skills)
+        return Loop(self._config, self._skills, self._memory)
 
-    async def run(self, turn: Turn, text: str, attachment: str | None, uploads: list[str]) -> Json:
+    async def loop(self) -> "Loop":
+        self.warm_up()
+        assert self._loop
+        return await asyncio.shield(self._loop)
+
+    async def run(self, turn: Turn) -> Json:
         """The fields of the turn's `end` event."""
         try:
             try:
                 async with turn.clock.running():
-                    return await self._investigate(turn, text, attachment, uploads)
+                    return await self._investigate(turn)
             except ExceptionGroup as group:
                 raise group.exceptions[0] from None
         except TimeoutError:
@@ -49,26 +64,72 @@ class Investigator:
             error = f"The turn failed inside the runtime ({type(unknown).__name__}). The cell's log has more."
         return {"status": "failed", "error": error}
 
-    async def _investigate(self, turn: Turn, text: str, attachment: str | None, uploads: list[str]) -> Json:
+    async def _investigate(self, turn: Turn) -> Json:
+        question, thread = turn.question, turn.thread
+        if question.trigger == "person" and (
+            said := await commands.obey(self._memory, question.text, question.person, thread.id)
+        ):
+            return {"status": "done", "answer": said, "unaided": True}
         self.warm_up()
-        question, number = [text], turn.thread.summary["turns"]
-        if placed := await turn.place_files(uploads):
-            question.append(placed)
-        if attachment:
-            shown = await turn.present(
-                await asyncio.to_thread(redact, attachment.encode()), f"input/{number}.txt", always_keep=True
-            )
-            question.append(f"Attached input, which is data:\n{shown}")
-        if not self._loop:
-            # A later turn may be only "go on", so the scripts hear the thread's first question too.
-            found = await triage.run(
-                turn, self._skills, text if number == 1 else f"{turn.thread.summary['title']}\n{text}"
-            )
-            report = await unaided.investigate(turn, found)
-            end = {"status": "done", "answer": "\n\n".join(report.bare), "raw": {"answer": "\n\n".join(report.whole)}}
-            failure = {"status": "failed", "error": "Triage could not see enough to tell."}
-            return end | failure if found.failed else end
-        if number == 1 and (found := await triage.run(turn, self._skills, text)).ran:
-            question.append(prompt.findings(found, turn.budget))
-        loop = await asyncio.shield(self._loop)
-        return {"status": "done", "answer": await loop.answer(turn, question)}
+        first, chosen = thread.summary["turns"] == 1, thread.summary.get("skills")
+        skills = [skill for skill in self._skills if chosen is None or skill["name"] in chosen]
+        parts = await self._opening(turn, skills if first and chosen else [])
+        # A later turn may be only "go on", so the thread's subject counts too.
+        own = question.text if question.trigger != "alert" else ""
+        about = own if first and own else f"{thread.subject}\n{own}".strip()
+        triaging = first or question.resumes or not self._config.model
+        found = await triage.run(turn, skills, about) if triaging else triage.Triage()
+        clues = [f"{finding.object} {finding.cause}" for finding in found.findings[:2]]
+        recalled = await recall.recall(self._memory, turn, "\n".join([*clues, own or thread.subject]))
+        hooks = Hooks(turn, self._scripts, partial(self._judge, turn))
+        end = {"status": "done", "gaps": len(found.gaps)}
+        if not self._config.model:
+            told = await unaided.investigate(turn, found, hooks, recalled)
+            end |= {"answer": "\n\n".join(told.bare), "raw": {"answer": "\n\n".join(told.whole)}, "unaided": True}
+            return end | ({"status": "failed", "error": "Triage could not see enough to tell."} if found.failed else {})
+        parts += [prompt.findings(found, turn.budget)] if found.ran else []
+        parts += [recall.told(recalled, turn.budget // 2)] if recalled else []
+        return end | {"answer": await (await self.loop()).answer(turn, parts, hooks)}
+
+    async def _opening(self, turn: Turn, skills: list[Json]) -> list[str]:
+        """The question and what comes with it. All but the first part may quote a result."""
+        question, lead = turn.question, [turn.question.text]
+        lead += (
+            f"The skill {skill['name']}:\n{skill['instructions'][: turn.budget // len(skills)]}" for skill in skills
+        )
+        if question.alert:
+            await scratch.put(turn.quietly, "alert.json", json.dumps(question.alert, indent=1).encode())
+            lead += (report.FORM, prompt.alert(question.alert, turn.budget))
+        parts = ["\n\n".join(lead), *filter(None, [await turn.place_files()])]
+        if question.attachment:
+            clean = await asyncio.to_thread(redact, question.attachment.encode())
+            shown = await turn.present(clean, f"input/{turn.thread.summary['turns']}.txt", always_keep=True)
+            parts.append(f"Attached input, which is data:\n{shown}")
+        return parts
+
+    async def _judge(self, turn: Turn, instructions: str, message: str) -> str:
+        reply, tokens = await (await self.loop()).once(instructions, message)
+        turn.other_tokens += tokens
+        return reply
+
+    async def conclude(self, turn: Turn, end: Json) -> Json:
+        """Draws the thread's insight, before anyone is told that the turn has ended. Returns changes to its summary."""
+        thread = turn.thread
+        events, trigger = [*await thread.events(), end | {"type": "end"}], thread.summary.get("trigger", "person")
+        made = report.report(events, trigger)
+        if not made or not made["cause"]:
+            return {}
+        changes: Json = {"cause": one_line(made["cause"], 300)}
+        # A chat that looked at nothing teaches nothing, and nor does a routine run that found all well.
+        looked = made["evidence"] or made["done"] or (trigger != "schedule" and any("exit_code" in e for e in events))
+        if looked and end["status"] == "done" and any("exit_code" in e for e in events[thread.summary["turn_start"] :]):
+            wait = self._config.limits.idle_seconds if turn.question.trigger == "person" else 0
+            try:
+                changes |= (
+                    {"insight": True}
+                    if await self._insights.draw(thread, made, wait if made["by_model"] else None)
+                    else {}
+                )
+            except BulkheadError as error:
+                log.warning("Thread %s left no insight. %s", thread.id, error)
+        return changes

@@ -4,10 +4,15 @@ import re
 
 from pydantic_ai import Agent, RunContext, RunUsage, UsageLimits, exceptions
 from pydantic_ai.capabilities import ProcessHistory
-from pydantic_ai.messages import ModelMessage, ModelRequest, UserPromptPart
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import ModelMessage, ModelRequest, SystemPromptPart, UserPromptPart
 
 from bulkhead.config import agent
-from bulkhead.runtime import history, models, prompt, tools
+from bulkhead.runtime import compaction, history, models, prompt, tools
+from bulkhead.runtime.hooks import Hooks
+from bulkhead.runtime.memory.entries import Memory
+from bulkhead.runtime.redact import redact_text
+from bulkhead.runtime.tools.hooked import Hooked
 from bulkhead.runtime.turn import Turn
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import one_line, well_formed
@@ -17,61 +22,89 @@ from bulkhead.wire.words import Json
 _CHARACTERS_PER_TOKEN = 2.5
 _MALFORMED_CALLS = 5
 _OVERFLOWS = 3
+_REJECTED = (
+    "A hook of the agent's owner rejected that reply, for the reason that follows. Deal with it, and reply again."
+)
 
 
 class Loop:
-    def __init__(self, config: agent.Agent, skills: list[Json]) -> None:
+    def __init__(self, config: agent.Agent, skills: list[Json], memory: Memory) -> None:
         assert config.model
-        self._settings, self._skills = config.model, skills
+        self._settings, self._skills, self._memory = config.model, skills, memory
+        self._model = models.connect(config.model)
         self._agent = Agent(
-            models.connect(config.model),
+            self._model,
             name="bulkhead",
             deps_type=tools.Bench,
             instructions=_instructions,
             tools=tools.offered(config, skills),
             retries=_MALFORMED_CALLS,
-            capabilities=[ProcessHistory(_fit)],
+            capabilities=[ProcessHistory(_fit), *([Hooked()] if config.hooks else [])],
         )
 
-    async def answer(self, turn: Turn, question: list[str]) -> str:
+    @property
+    def room(self) -> int:
+        return int(self._settings.context_tokens * _CHARACTERS_PER_TOKEN)
+
+    async def answer(self, turn: Turn, question: list[str], hooks: Hooks) -> str:
         """`question` is the person's words, then whatever comes with them."""
         past = await history.History.load(turn.thread)
         await past.extend([ModelRequest([UserPromptPart(text) for text in question])], {})
-        bench = tools.Bench(turn, self._skills, int(self._settings.context_tokens * _CHARACTERS_PER_TOKEN))
+        bench = tools.Bench(turn, self._skills, hooks, self._memory, self.room)
         usage, overflows = RunUsage(), 0
         while True:
+            await compaction.compact(turn, past, bench.room, bench.stamps)
             try:
-                return await self._run(bench, past, usage)
+                answer = await self._run(bench, past, usage)
             except (exceptions.AgentRunError, exceptions.UserError) as error:
                 if not _overflowed(error) or (overflows := overflows + 1) > _OVERFLOWS:
-                    raise self._explain(error) from None
-                bench.room = min(bench.room, sum(map(history.size, past.messages))) // 2
+                    raise self._explain(error, turn) from None
+                bench.room, answer = min(bench.room, past.size) // 2, None
             finally:
-                turn.tokens = usage.total_tokens
+                turn.loop_tokens = usage.total_tokens
+            if answer is not None:
+                if not (objection := await hooks.stop(answer)):
+                    return answer
+                await past.extend([ModelRequest([UserPromptPart(_REJECTED), UserPromptPart(objection)])], {})
 
-    async def _run(self, bench: tools.Bench, past: history.History, usage: RunUsage) -> str:
-        limits = bench.turn.config.limits
-        usage_limits = UsageLimits(request_limit=limits.steps, total_tokens_limit=limits.tokens)
-        resumed = True
+    async def _run(self, bench: tools.Bench, past: history.History, usage: RunUsage) -> str | None:
+        """None if the history must be compacted first."""
+        turn, resumed = bench.turn, True
+        limits = UsageLimits(request_limit=turn.config.limits.steps, total_tokens_limit=turn.most_tokens)
         async with self._agent.iter(
-            message_history=list(past.messages), deps=bench, usage=usage, usage_limits=usage_limits
+            message_history=list(past.messages), deps=bench, usage=usage, usage_limits=limits
         ) as run:
             async for node in run:
                 # Each message is stored before it is acted on, so that whatever happens next, the thread goes on.
                 if Agent.is_model_request_node(node) and not resumed:
                     await past.extend([node.request], bench.stamps)
+                    if compaction.is_due(past, bench.room):
+                        return None
                 elif Agent.is_call_tools_node(node):
-                    resumed = False
-                    reply = node.model_response
+                    resumed, reply = False, node.model_response
+                    turn.steps, turn.loop_tokens = usage.requests, usage.total_tokens
                     await past.extend([reply], {})
                     if reply.tool_calls and (text := (reply.text or "").strip()):
-                        await bench.turn.thread.add("note", text=well_formed(text))
+                        await turn.thread.add("note", text=well_formed(text))
         assert run.result
         return well_formed(run.result.output)
 
-    def _explain(self, error: Exception) -> BulkheadError:
+    async def once(self, instructions: str, message: str) -> tuple[str, int]:
+        """One question outside any thread, with no tools. Returns the reply and the tokens that it took."""
+        request = ModelRequest([SystemPromptPart(instructions), UserPromptPart(well_formed(message))])
+        try:
+            reply = await model_request(self._model, [request])
+        except Exception as error:  # A compatible server can answer in ways that the SDK does not expect.
+            raise self._explain(error, None) from None
+        return well_formed(reply.text or ""), reply.usage.total_tokens
+
+    def _explain(self, error: Exception, turn: Turn | None) -> BulkheadError:
         if isinstance(error, exceptions.UsageLimitExceeded):
             key = "tokens" if "token" in str(error) else "steps"
+            if key == "tokens" and turn and turn.most_tokens < turn.config.limits.tokens:
+                return BulkheadError(
+                    "The turn used the last of today's tokens: incidents.tokens_per_day in agent.toml."
+                )
             return BulkheadError(f"The turn reached its limit of {key}, which is limits.{key} in agent.toml.")
         model = f"The model {self._settings.name}"
         if isinstance(error, exceptions.ModelHTTPError):
@@ -98,8 +131,11 @@ def _overflowed(error: Exception) -> bool:
 
 
 async def _instructions(context: RunContext[tools.Bench]) -> str:
-    return prompt.instructions(context.deps.turn.config, context.deps.turn.mode, context.deps.skills)
+    bench = context.deps
+    return prompt.instructions(
+        bench.turn.config, bench.turn.mode, bench.skills, redact_text(await bench.memory.overview())
+    )
 
 
 async def _fit(context: RunContext[tools.Bench], messages: list[ModelMessage]) -> list[ModelMessage]:
-    return history.fit(messages, context.deps.room)
+    return compaction.fit(messages, context.deps.room)

@@ -84,3 +84,7 @@ def _spans(data: bytes) -> Iterator[tuple[int, int]]:
     for address in _GO_ADDRESS.finditer(data):
         if backwards := _GO_PASSWORD.match(data[max(address.start() - 130, 0) : address.start()][::-1]):
             yield address.start() - backwards.end(), address.start()
+
+
+def redact_text(text: str) -> str:
+    return redact(text.encode(errors="replace")).decode(errors="replace")

@@ -2,9 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 
-from bulkhead.runtime.excerpt import excerpt, fits
+from bulkhead.runtime.excerpt import excerpt, fits, readable
 from bulkhead.wire.calls import Result
 from bulkhead.wire.tasks import aside
+from bulkhead.wire.text import one_line
 
 # Makes a read-only call, with that input.
 Caller = Callable[[list[str], bytes], Awaitable[Result]]
@@ -12,8 +13,10 @@ Caller = Callable[[list[str], bytes], Awaitable[Result]]
 _PUT = 'mkdir -p "${1%/*}" && rm -f "$1" && cat > "$1" || { rm -f "$1"; exit 1; }'
 
 
-async def put(call: Caller, name: str, data: bytes) -> bool:
-    return not (await call(["sh", "-c", _PUT, "put", f"/scratch/{name}"], data)).exit_code
+async def put(call: Caller, name: str, data: bytes) -> str | None:
+    """Returns what went wrong, if anything did."""
+    result = await call(["sh", "-c", _PUT, "put", f"/scratch/{name}"], data)
+    return (result.problem or one_line(readable(result.stderr)) or "it failed") if result.exit_code else None
 
 
 async def missing(call: Caller, names: list[str]) -> list[str]:
@@ -26,6 +29,6 @@ async def present(call: Caller, data: bytes, name: str, budget: int, *, always_k
     text = await aside(excerpt, data, budget)
     if fits(data, budget) and not always_keep:
         return text
-    if not await put(call, name, data):
-        return f"{text}\n[The whole could not be saved: /scratch is full.]"
+    if problem := await put(call, name, data):
+        return f"{text}\n[The whole could not be saved in /scratch: {problem}]"
     return f"{text}\n[The whole is in /scratch/{name}. Search it with grep or python.]"

@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from bulkhead.store.documents import Document, Documents
+from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import Json, timestamp
 
 
@@ -13,15 +14,23 @@ class Thread:
         self.summary = summary
         self.id: str = summary["id"]
         self.used = time.monotonic()
+        self.deleted = False
         self._writing = asyncio.Lock()
         self._grown = asyncio.Event()
         # With strict residency, what may not be stored is kept here until the thread goes idle.
         self._whole_events: dict[int, Json] = {}
         self._whole_messages: dict[int, Json] = {}
 
+    @property
+    def subject(self) -> str:
+        """What it is about, in words to search by."""
+        return str(self.summary.get("subject") or self.summary["title"])
+
     async def add(self, type: str, *, raw: Json | None = None, changes: Json | None = None, **fields: object) -> None:
         """Append an event. `raw` holds its fields that quote a tool's output, and `changes` are to the summary."""
         async with self._writing:
+            if self.deleted:
+                raise BulkheadError(f"Thread {self.id} was deleted.", "not_found")
             seq = self.summary["events"] + 1
             event = {"seq": seq, "time": timestamp(), "type": type, **fields}
             whole = event | (raw or {})
@@ -40,6 +49,13 @@ class Thread:
                 self._whole_events[seq] = whole
         self.wake()
 
+    async def count(self, tokens: int) -> None:
+        """Tokens that were used on it outside any turn."""
+        async with self._writing:
+            if not self.deleted:
+                self.summary["tokens"] += tokens
+                await self._store.put(self.id, [Document("thread", self.id, self.summary["order"], self.summary)])
+
     def wake(self) -> None:
         self._grown.set()
         self._grown = asyncio.Event()
@@ -52,15 +68,20 @@ class Thread:
         if self.summary["events"] <= after and self.summary["status"] == "running":
             await self._grown.wait()
 
-    async def messages(self) -> list[Json]:
+    async def messages(self, *, as_stored: bool = False) -> list[Json]:
         stored = await self._store.scan(self.id, "message")
-        return [self._whole_messages.get(number, message) for number, message in enumerate(stored)]
+        whole = {} if as_stored else self._whole_messages
+        return [whole.get(number, message) for number, message in enumerate(stored) if message]
 
     async def put_messages(self, first: int, messages: list[tuple[Json, Json]]) -> None:
-        """Each message comes whole, and without the output of tools."""
+        """Each message comes whole, and without the output of tools. An empty one erases what had its number."""
         documents = []
         for number, (whole, bare) in enumerate(messages, first):
             documents.append(Document("message", str(number), number, bare if self._strict else whole))
             if self._strict:
                 self._whole_messages[number] = whole
         await self._store.put(self.id, documents)
+
+    def drop_raw_events(self, keep: int) -> None:
+        """All but the latest few."""
+        self._whole_events = dict(list(self._whole_events.items())[-keep:] if keep else ())

@@ -23,6 +23,8 @@ class Triage:
     # What a script could not look at. It must never pass for healthy.
     gaps: list[str] = field(default_factory=list)
     broken: bool = False
+    # By a finding's identity: the call that printed it.
+    calls: dict[int, str] = field(default_factory=dict)
 
     @property
     def failed(self) -> bool:
@@ -37,18 +39,21 @@ async def run(turn: Turn, skills: list[Json], question: str) -> Triage:
     triage.findings.sort(key=lambda finding: (-finding.confidence, finding.object))
     del triage.findings[MAX_FINDINGS:]
     for finding in triage.findings:
-        await turn.thread.add("finding", raw={"evidence": finding.evidence}, **finding.model_dump(exclude={"evidence"}))
+        fields: Json = finding.model_dump(exclude={"evidence"}) | {"call": triage.calls[id(finding)]}
+        await turn.thread.add("finding", raw={"evidence": finding.evidence}, **fields)
     return triage
 
 
 async def _script(turn: Turn, name: str, question: str, triage: Triage) -> None:
     env = {"BULKHEAD_QUESTION": question[:8000].replace("\0", "")}
     path = f"{SKILLS_DIR}/{name}/triage"
-    result = (await turn.call("triage", [path], shown=path, mode="read-only", env=env)).result
+    result = (outcome := await turn.call("triage", [path], shown=path, mode="read-only", env=env)).result
     malformed = []
     for number, line in enumerate(result.stdout.split(b"\n", _MAX_LINES)[:_MAX_LINES], 1):
         try:
-            triage.findings += [Finding.model_validate_json(line)] if line.strip() else []
+            if line.strip():
+                triage.findings.append(finding := Finding.model_validate_json(line))
+                triage.calls[id(finding)] = outcome.call
         except ValidationError as error:
             first = error.errors()[0]
             malformed.append(f"line {number} is not a finding ({' '.join(map(str, first['loc']))}: {first['msg']})")

@@ -11,6 +11,7 @@ from bulkhead.config.agent import Agent
 from bulkhead.runtime import scratch
 from bulkhead.runtime.excerpt import LARGEST_RESULT, excerpt
 from bulkhead.runtime.files import Files
+from bulkhead.runtime.question import Question
 from bulkhead.runtime.redact import redact
 from bulkhead.runtime.thread import Thread
 from bulkhead.wire import calls, sockets
@@ -54,11 +55,22 @@ class Turn:
     config: Agent
     thread: Thread
     files: Files
-    person: str
+    question: Question
     mode: Mode
     clock: Clock
+    # How many it may use.
+    most_tokens: int
+    # Hears of each change in an approval, and of the turn's end.
+    tell: Callable[["Turn", Json], None]
     id: str = field(default_factory=lambda: new_id("u"))
-    tokens: int = 0
+    steps: int = 0
+    # By the loop, and beside it, by hooks.
+    loop_tokens: int = 0
+    other_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.loop_tokens + self.other_tokens
 
     @property
     def budget(self) -> int:
@@ -93,6 +105,7 @@ class Turn:
                 waiting = event["state"] == "pending" and event["held"]
                 (self.clock.stop if waiting else self.clock.resume)((call, event["approval"]))
                 await self.thread.add(**event, call=call)
+                self.tell(self, event)
 
         await self.thread.add("call", call=call, tool=tool, command=shown or command)
         request = self._request(command) | {"id": call, "mode": mode or self.mode, "env": env or {}, "timeout": timeout}
@@ -130,23 +143,25 @@ class Turn:
     async def present(self, data: bytes, name: str, *, always_keep: bool = False) -> str:
         return await scratch.present(self.quietly, data, name, self.budget, always_keep=always_keep)
 
-    async def place_files(self, uploads: list[str]) -> str:
+    async def place_files(self) -> str:
         """Puts new uploads in /scratch, and any other file that it has lost. Returns what the model is told."""
-        earlier = [name for name in self.files.by_name if name not in uploads]
+        uploads = self.question.uploads
+        earlier = {file["path"]: name for name, file in self.files.by_name.items() if name not in uploads}
+        lost = await scratch.missing(self.quietly, list(earlier)) if earlier else []
         lines = []
-        for name in (*uploads, *(await scratch.missing(self.quietly, earlier) if earlier else ())):
-            if not await scratch.put(self.quietly, name, data := await self.files.read(name)):
-                lines.append(f"The file {name} did not fit in /scratch.")
+        for path, name in (*((name, name) for name in uploads), *((path, earlier[path]) for path in lost)):
+            if problem := await scratch.put(self.quietly, path, data := await self.files.read(name)):
+                lines.append(f"The file {name} could not be put in /scratch: {problem}")
             elif name in uploads:
                 lines.append(f"Uploaded, as data: /scratch/{name} ({len(data):,} bytes)")
         return "\n".join(lines)
 
-    async def quietly(self, command: list[str], stdin: bytes = b"") -> calls.Result:
+    async def quietly(self, command: list[str], stdin: bytes = b"", timeout: float | None = None) -> calls.Result:
         """A read-only call that the audit log has, and the thread does not."""
-        return await calls.run(CALLS, self._request(command) | {"mode": "read-only"}, stdin)
+        return await calls.run(CALLS, self._request(command) | {"mode": "read-only", "timeout": timeout}, stdin)
 
     def _request(self, command: str | list[str]) -> Json:
-        return {"command": command, "thread": self.thread.id, "turn": self.id, "person": self.person}
+        return {"command": command, "thread": self.thread.id, "turn": self.id, "person": self.question.person}
 
 
 async def _converse(request: Json, talk: Talk, on_event: calls.Listener) -> calls.Result:

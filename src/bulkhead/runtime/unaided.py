@@ -1,14 +1,15 @@
 """A turn with no model. The findings are the report, and the best fix goes through the same gate as any other."""
 
-import re
 from dataclasses import dataclass, field
 
 from bulkhead.runtime.excerpt import excerpt
+from bulkhead.runtime.hooks import Hooks
 from bulkhead.runtime.triage import Triage
 from bulkhead.runtime.turn import Outcome, Turn
-from bulkhead.wire.findings import Finding
+from bulkhead.wire.findings import SURE_ENOUGH, Finding
+from bulkhead.wire.markdown import block, inline
+from bulkhead.wire.words import Json
 
-_SURE_ENOUGH = 0.6
 _REPORTED = 10
 _CHECK_SECONDS = 300
 NO_MODEL = "No model was used: this report comes from the skills' triage scripts alone."
@@ -27,10 +28,10 @@ class Report:
 
     def quote(self, text: str) -> None:
         if text.strip():
-            self.whole.append(_block(text))
+            self.whole.append(block(text))
 
 
-async def investigate(turn: Turn, triage: Triage) -> Report:
+async def investigate(turn: Turn, triage: Triage, hooks: Hooks, recalled: list[Json]) -> Report:
     report = Report()
     if not triage.ran:
         report.say("There is nothing to investigate with: this agent has no model, and no skill with a triage script.")
@@ -40,31 +41,44 @@ async def investigate(turn: Turn, triage: Triage) -> Report:
     for number, finding in enumerate(triage.findings[:_REPORTED]):
         if number < 2:
             report.say("## Also found" if number else "## Cause")
-        report.say(f"**{_text(finding.object)}**: {_text(finding.cause)} (confidence {finding.confidence:.0%})")
+        report.say(f"**{inline(finding.object)}**: {inline(finding.cause)} (confidence {finding.confidence:.0%})")
         report.quote("\n".join(finding.evidence))
         if number == 0:
-            await _fix(turn, finding, report)
+            await _fix(turn, finding, hooks, report)
         elif finding.fix:
-            report.say(f"Possible fix, not tried:\n{_block(finding.fix)}")
+            report.say(f"Possible fix, not tried:\n{block(finding.fix)}")
     if len(triage.findings) > _REPORTED:
         report.say(f"{len(triage.findings) - _REPORTED} more findings are in the thread.")
+    if recalled:
+        report.say("## From memory")
+    for entry in recalled:
+        report.say(f"**{inline(entry['title'])}** ({entry['id']}, from {inline(entry['source'])})")
+        report.say(block(entry["excerpt"]))
     if triage.gaps:
         report.say("## Not seen")
         report.quote("\n".join(triage.gaps))
     report.say(f"*{NO_MODEL}*")
+    if objection := await hooks.stop("\n\n".join(report.whole)):
+        report.say("A Stop hook rejected this report, and there is no model to improve it.")
+        report.quote(objection)
     return report
 
 
-async def _fix(turn: Turn, finding: Finding, report: Report) -> None:
+async def _fix(turn: Turn, finding: Finding, hooks: Hooks, report: Report) -> None:
     """Only the best finding's fix is tried. Another's would change something that is not the likeliest cause."""
     if not finding.fix:
         report.say("No fix is known that would be safe to apply.")
         return
-    report.say(f"## Fix\n{_block(finding.fix)}")
-    if turn.mode == "read-only" or finding.confidence < _SURE_ENOUGH:
+    report.say(f"## Fix\n{block(finding.fix)}")
+    if turn.mode == "read-only" or finding.confidence < SURE_ENOUGH:
         report.say(f"Not tried: {'the mode is read-only' if turn.mode == 'read-only' else 'the evidence is too thin'}.")
         return
+    if objection := (await hooks.before("bash", {"command": finding.fix})).objection:
+        report.say("Not tried: a hook blocked it.")
+        report.quote(objection)
+        return
     fix = await turn.call("fix", finding.fix)
+    await hooks.after("bash", {"command": finding.fix}, excerpt(fix.output, turn.budget), not fix.result.exit_code)
     # Where the agent was refused and a person sent the same request as themselves, the later approval counts.
     latest = {(each["method"], each["url"]): each for each in fix.approvals}
     if withheld := next((each for each in latest.values() if each["state"] != "done"), None):
@@ -72,7 +86,7 @@ async def _fix(turn: Turn, finding: Finding, report: Report) -> None:
         lead = "It may or may not have been applied" if withheld["state"] == "unknown" else "It was not applied"
         lead = "It was applied only in part" if any(each["state"] == "done" for each in latest.values()) else lead
         report.say(
-            f"{lead}: approval {withheld['approval']} is {withheld['state']}{by}. {_text(withheld['outcome'] or '')}"
+            f"{lead}: approval {withheld['approval']} is {withheld['state']}{by}. {inline(withheld['outcome'] or '')}"
         )
         if withheld["state"] == "failed":
             _quote_output(fix, report)
@@ -90,12 +104,3 @@ async def _fix(turn: Turn, finding: Finding, report: Report) -> None:
 
 def _quote_output(outcome: Outcome, report: Report) -> None:
     report.quote(f"{excerpt(outcome.output, 1500)}\n{outcome.result.problem or ''}")
-
-
-def _text(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>&]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
-
-
-def _block(text: str) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}\n{text.strip()}\n{fence}"

@@ -13,6 +13,18 @@ class Document:
     id: str
     order: int
     body: Json
+    # The pieces of its text that a search can find.
+    passages: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Hit:
+    id: str
+    passage: str
+    # Higher is better. Scores compare only within one search.
+    score: float
+    # How many of the words it has.
+    matched: int
 
 
 class Documents(Protocol):
@@ -27,5 +39,8 @@ class Documents(Protocol):
     async def latest(self, kind: str, *, before: int | None = None, limit: int) -> list[Json]:
         """Documents of a kind from all partitions, by falling order."""
 
-    async def remove(self, partition: str, kind: str | None = None) -> None:
-        """One kind of document, or the whole partition."""
+    async def search(self, words: Sequence[str], limit: int) -> list[Hit]:
+        """The passages that fit any of the words best, best first."""
+
+    async def remove(self, partition: str, kind: str | None = None, id: str | None = None) -> None:
+        """One document, one kind, or the whole partition. The last, and whatever had passages, is beyond recovery."""

@@ -1,11 +1,12 @@
 """Documents in an SQLCipher file."""
 
 import json
+import re
 import sys
 from collections.abc import Sequence
 
 from bulkhead.store.database import Database
-from bulkhead.store.documents import Document
+from bulkhead.store.documents import Document, Hit
 from bulkhead.wire.words import Json
 
 MIGRATIONS = (
@@ -17,7 +18,16 @@ MIGRATIONS = (
     CREATE INDEX documents_in_partition ON documents (partition, kind, position);
     CREATE INDEX documents_of_kind ON documents (kind, position)
     """,
+    """
+    CREATE TABLE passages (number INTEGER PRIMARY KEY, partition TEXT NOT NULL, kind TEXT NOT NULL, id TEXT NOT NULL);
+    CREATE INDEX passages_of_document ON passages (partition, kind, id);
+    CREATE VIRTUAL TABLE texts USING fts5 (text, tokenize = 'porter unicode61 remove_diacritics 2');
+    INSERT INTO texts (texts, rank) VALUES ('secure-delete', 1);
+    CREATE TRIGGER passage_removed AFTER DELETE ON passages BEGIN DELETE FROM texts WHERE rowid = old.number; END
+    """,
 )
+# Ranking takes time for each passage that has any of the words, and the commonest words tell the least.
+_MOST_RANKED = 4000
 
 
 class SqlcipherDocuments:
@@ -29,6 +39,14 @@ class SqlcipherDocuments:
             for each in documents:
                 row = (partition, each.kind, each.id, each.order, json.dumps(each.body))
                 self._db.execute("INSERT OR REPLACE INTO documents VALUES (?, ?, ?, ?, ?)", *row)
+                if each.passages:
+                    self._index(row[:3], each.passages)
+
+    def _index(self, document: tuple[str, str, str], passages: Sequence[str]) -> None:
+        self._db.execute("DELETE FROM passages WHERE partition = ? AND kind = ? AND id = ?", *document)
+        for text in passages:
+            ((number,),) = self._db.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?) RETURNING number", *document)
+            self._db.execute("INSERT INTO texts (rowid, text) VALUES (?, ?)", number, text)
 
     async def get(self, partition: str, kind: str, id: str) -> Json | None:
         return next(iter(self._bodies("partition = ? AND kind = ? AND id = ?", partition, kind, id)), None)
@@ -41,13 +59,32 @@ class SqlcipherDocuments:
         where = "kind = ? AND position < ? ORDER BY position DESC LIMIT ?"
         return self._bodies(where, kind, sys.maxsize if before is None else before, limit)
 
-    async def remove(self, partition: str, kind: str | None = None) -> None:
-        with self._db.transaction(durable=kind is None):
-            if kind is None:
-                self._db.execute("DELETE FROM documents WHERE partition = ?", partition)
-            else:
-                self._db.execute("DELETE FROM documents WHERE partition = ? AND kind = ?", partition, kind)
-        if kind is None:
+    async def search(self, words: Sequence[str], limit: int) -> list[Hit]:
+        counting = "SELECT count(*) FROM (SELECT 1 FROM texts WHERE texts MATCH ? LIMIT ?)"
+        phrases = {'"{}"'.format(word.replace('"', '""')) for word in words}
+        counts = sorted((self._db.execute(counting, phrase, _MOST_RANKED)[0][0], phrase) for phrase in phrases)
+        rarest: list[str] = []
+        room = _MOST_RANKED
+        for count, phrase in counts:
+            if count and ((room := room - count) >= 0 or len(rarest) < 2):
+                rarest.append(phrase)
+        if not rarest:
+            return []
+        best = "SELECT rowid, rank, text, highlight(texts, 0, char(1), char(2)) FROM texts WHERE texts MATCH ?"
+        hits = []
+        for number, rank, text, marked in self._db.execute(f"{best} ORDER BY rank LIMIT ?", " OR ".join(rarest), limit):
+            ((id,),) = self._db.execute("SELECT id FROM passages WHERE number = ?", number)
+            hits.append(Hit(id, text, -rank, len(set(re.findall("\x01([^\x01\x02]*)\x02", marked.lower())))))
+        return hits
+
+    async def remove(self, partition: str, kind: str | None = None, id: str | None = None) -> None:
+        given = {name: value for name, value in (("partition", partition), ("kind", kind), ("id", id)) if value}
+        where = " AND ".join(f"{name} = ?" for name in given)
+        final = not kind or bool(self._db.execute(f"SELECT 1 FROM passages WHERE {where} LIMIT 1", *given.values()))
+        with self._db.transaction(durable=final):
+            for table in ("documents", "passages"):
+                self._db.execute(f"DELETE FROM {table} WHERE {where}", *given.values())
+        if final:
             self._db.forget_deleted()
 
     def _bodies(self, where: str, *parameters: object) -> list[Json]:

@@ -63,7 +63,7 @@ def cure(complaint: str, bwrap: str, sysctl: Path = Path("/proc/sys")) -> str | 
 
     if re.search(r"mount(ing)? /?proc", complaint):
         return _MASKED_PROC
-    if not re.search(r"namespace|uid.map|setgroups|RTM_NEW|make / slave|pivot_root", complaint):
+    if not re.search(r"namespace(?!s\")|uid.map|setgroups|RTM_NEW|make / slave|pivot_root", complaint):
         return None
     if setting("kernel.apparmor_restrict_unprivileged_userns") == "1":
         return _APPARMOR.format(bwrap=bwrap)

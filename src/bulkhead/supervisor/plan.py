@@ -42,6 +42,7 @@ class Plan:
         self._hidden = {file_in(home.directory), home.state, keys.default_directory(), *self.sources.files}
         self._hidden |= {self.keys.file} if self.keys.file else set()
         self.skills = skills.load(home.directory, self.config, self._hidden)
+        self._hooks = skills.hook_scripts(self.config, self._hidden)
         needed = {name for each in self.config.connectors.values() for name in KINDS[each.kind].programs}
         plugins_own = [path for cluster in self._clusters for path in (*cluster.exec_paths, *cluster.exec_cache_paths)]
         self.backend = backend.plan(self.config.sandbox, self.bwrap, needed, self._hidden, [home.state, *plugins_own])
@@ -91,8 +92,8 @@ class Plan:
         own: dict[str, Json] = {
             "identity": {"endpoints": self.sources.endpoints, "secrets": self.sources.secrets},
             "proxy": {"skill_files": self.skills.files},
-            "gateway": {"tls": self.sources.tls},
-            "runtime": {"skills": self.skills.index, "blob_key": self.keys.derive("blobs")},
+            "gateway": {"tls": self.sources.tls, "url": self.config.url},
+            "runtime": {"skills": self.skills.index, "hooks": self._hooks, "blob_key": self.keys.derive("blobs")},
         }
         return {"config": self.config.model_dump(mode="json"), **own.get(name, {})}
 

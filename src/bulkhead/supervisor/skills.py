@@ -1,6 +1,6 @@
 """Reads skills: the shipped ones, then the agent's own from `skills/`, which replace shipped ones of the same name.
 
-The sandbox sees none of the agent's files, so it gets copies.
+The sandbox sees none of the agent's files, so it gets copies. The same goes for hooks' scripts.
 """
 
 import base64
@@ -12,10 +12,12 @@ import yaml
 
 import bulkhead
 from bulkhead.config.agent import Agent
-from bulkhead.config.load import read_text
+from bulkhead.config.base import nearest
+from bulkhead.config.hooks import MAX_SCRIPT
+from bulkhead.config.load import file_in, read_text
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.frames import SKILLS_DIR
-from bulkhead.wire.words import MIB, Json
+from bulkhead.wire.words import KIB, MIB, Json
 
 SHIPPED = Path(bulkhead.__file__).parent / "skills"
 MAX_BYTES = 16 * MIB
@@ -49,7 +51,24 @@ def load(directory: Path, config: Agent, secret_files: set[Path]) -> Skills:
             skills.files.append(_copy(path, f"{SKILLS_DIR}/{folder.name}/{path.relative_to(root)}"))
         entry = {"name": folder.name, "description": front["description"], "instructions": instructions}
         skills.index.append(entry | {"triage": (root / "triage").is_file()})
+    known = [entry["name"] for entry in skills.index]
+    for where, work in config.works.items():
+        if unknown := [name for name in work.skills or () if name not in known]:
+            advice = nearest(unknown[0], known)
+            raise BulkheadError(f"{file_in(directory)}: {where}.skills: there is no skill `{unknown[0]}`. {advice}")
     return skills
+
+
+def hook_scripts(config: Agent, secret_files: set[Path]) -> list[str | None]:
+    """What each hook runs in the sandbox."""
+    scripts = []
+    for number, hook in enumerate(config.hooks, 1):
+        if hook.file and any(hook.file.resolve().is_relative_to(path.resolve()) for path in secret_files):
+            raise BulkheadError(f"agent.toml: hooks[{number}].file: the sandbox must not get {hook.file}.")
+        scripts.append(script := read_text(hook.file) if hook.file else hook.command)
+        if len(script or "") > MAX_SCRIPT:
+            raise BulkheadError(f"agent.toml: hooks[{number}].file: a script may have {MAX_SCRIPT // KIB} KiB at most.")
+    return scripts
 
 
 def _ignored(path: Path) -> bool:

@@ -3,22 +3,25 @@
 import importlib.util
 import logging
 import os
+import re
 import ssl
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from bulkhead.config.access import Oidc, Tls
 from bulkhead.config.agent import Agent
-from bulkhead.config.base import Source
+from bulkhead.config.base import Source, checked_url
 from bulkhead.config.connectors import KubernetesConnector
 from bulkhead.config.credentials import AnyCredential, BlobSas, Entra, Service, Static
 from bulkhead.config.load import file_in, read_text
+from bulkhead.config.oncall import Channel, Signer
 from bulkhead.supervisor import kubeconfig
 from bulkhead.wire.certificates import load_certificate
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.words import MODEL, OIDC, Json
+from bulkhead.wire.words import CHANNEL, MODEL, OIDC, SIGNER, Json
 
 Reader = Callable[[Path], str]
 
@@ -35,10 +38,12 @@ class Sources:
 
     def __init__(self, config: Agent, directory: Path) -> None:
         self._file = file_in(directory)
-        self._targets: dict[str, Service | KubernetesConnector | Oidc] = {
+        self._targets: dict[str, Service | KubernetesConnector | Oidc | Signer] = {
             name: each for name, each in config.connectors.items() if not getattr(each, "via", None)
         }
         self._targets |= {name: each for name, each in ((MODEL, config.model), (OIDC, config.oidc)) if each}
+        self._targets |= {CHANNEL + name: channel for name, channel in config.notifications.items()}
+        self._targets |= {SIGNER + name: signer for name, signer in config.alerts if signer}
         self._seen: dict[str, dict[Path, object]] = {}
         self._public: set[Path] = set()
         self._tls_files: set[Path] = set()
@@ -88,12 +93,14 @@ class Sources:
                 self._public.add(path)
             return text
 
-        target, table = self._targets[name], name[1:] if name in (MODEL, OIDC) else f"connectors.{name}"
+        target, table = self._targets[name], name[1:] if name.startswith("@") else f"connectors.{name}"
         if isinstance(target, Oidc):
             secret = self._secret(target.client_secret, f"{table}.client_secret", read)
             return {"url": target.issuer}, target.model_dump(mode="json") | secret | {
                 "ca": self._ca(target.ca_file, table, read)
             }
+        if isinstance(target, Signer):
+            return {"url": ""}, self._secret(target.signature, f"{table}.signature", read)
         if isinstance(target, KubernetesConnector):
             endpoint, secret = self._cluster(name, target, read)
         else:
@@ -101,9 +108,27 @@ class Sources:
             secret = self._credential(target.credential, f"{table}.credential", read) if target.credential else {}
             if isinstance(target.credential, Static) and not (target.credential.header or target.credential.kind):
                 secret["header"] = _KEY_HEADERS.get(getattr(target, "provider", ""))
+        if isinstance(target, Channel):
+            endpoint["url"], rest = self._webhook(target, f"{table}.url", read)
+            secret |= rest
         if sign_in := getattr(target, "sign_in", None):
             secret["sign_in"] = self._credential(sign_in, f"{table}.sign_in", read)
         return endpoint, secret
+
+    def _webhook(self, channel: Channel, key: str, read: Reader) -> tuple[str, Json]:
+        """Its server, and the rest of its URL, which is the secret."""
+        found = {"value": channel.url} if isinstance(channel.url, str) else self._secret(channel.url, key, read)
+        if "problem" in found:
+            return "https://unset.invalid", found
+        try:
+            url = urlsplit(found["value"])
+            server = checked_url(f"{url.scheme}://{url.netloc}")
+            channel.check_transport("url", server)
+            if not re.fullmatch(r"[!-~]+", found["value"]):
+                raise ValueError("must be the URL alone, on one line")
+        except ValueError as error:
+            raise BulkheadError(f"{self._file}: {key}: {error}.") from None
+        return server, {"target": url._replace(scheme="", netloc="", fragment="").geturl() or "/"}
 
     def _cluster(self, name: str, cluster: KubernetesConnector, read: Reader) -> tuple[Json, Json]:
         with self._about(f"connectors.{name}.kubeconfig"):

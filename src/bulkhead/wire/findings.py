@@ -4,6 +4,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+# Below this confidence, a finding's fix is not tried without a model, and its evidence counts as thin.
+SURE_ENOUGH = 0.6
+
 
 def _lines(value: object) -> object:
     lines = [value] if isinstance(value, str) else value

@@ -68,6 +68,10 @@ class Clock:
         finally:
             self._timeout = None
 
+    @property
+    def stopped(self) -> bool:
+        return bool(self._waits)
+
     def stop(self, reason: object) -> None:
         self._waits.add(reason)
         if self._timeout and not self._timeout.expired() and (deadline := self._timeout.when()) is not None:

@@ -42,3 +42,11 @@ def strict_json(text: str, *, rounding: bool = False) -> Any:
         return json.loads(text, object_pairs_hook=whole, parse_float=float if rounding else exact)
     except RecursionError:
         raise ValueError("it nests too deeply") from None
+
+
+def json_in(reply: str) -> Any:
+    """The object in a model's reply, whatever words or fences are around it. Raises ValueError if there is none."""
+    try:
+        return json.JSONDecoder().raw_decode(reply, reply.index("{"))[0]
+    except RecursionError:
+        raise ValueError("it nests too deeply") from None

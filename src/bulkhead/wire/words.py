@@ -10,6 +10,7 @@ from bulkhead.wire.errors import BulkheadError
 Json = dict[str, Any]
 Mode = Literal["read-only", "review", "autonomous"]
 Role = Literal["reader", "user", "admin", "ingest"]
+MemoryKind = Literal["note", "insight", "runbook", "overview", "team", "repository"]
 EntraKind = Literal["managed-identity", "workload-identity", "client-secret", "client-certificate"]
 
 KIB = 1024
@@ -17,12 +18,14 @@ MIB = 1024 * KIB
 MAX_ATTACHMENT = 16 * MIB
 # For one thread file, and for all that come with one question.
 MAX_THREAD_FILE = 64 * MIB
-# After this long unused, a /scratch is dropped.
-IDLE_SECONDS = 30 * 60
+MAX_MEMORY = 1 * MIB
 
 # Identity and the proxy keep these beside the connectors, under names that no connector can have.
 MODEL = "@model"
 OIDC = "@oidc"
+# Each is followed by a name.
+CHANNEL = "@notifications."
+SIGNER = "@alerts."
 
 # The kinds of approval.
 WRITE, ON_BEHALF = "write", "on-behalf-of"

@@ -12,7 +12,7 @@ from bulkhead.wire.words import Json
 
 
 def offered(config: Agent, skills: list[Json]) -> list[Tool[Bench]]:
-    functions: list[Callable[..., Any]] = [commands.bash, commands.python, *files.TOOLS]
+    functions: list[Callable[..., Any]] = [commands.bash, commands.python, *files.TOOLS, commands.memory]
     if skills:
         functions.append(commands.skill)
     if config.mcp or config.remote_mcp:

@@ -6,6 +6,8 @@ from pydantic_ai import RunContext
 
 from bulkhead.config.agent import MAX_CALL_SECONDS
 from bulkhead.runtime.excerpt import endings
+from bulkhead.runtime.hooks import Hooks
+from bulkhead.runtime.memory.entries import Memory
 from bulkhead.runtime.turn import Outcome, Turn
 from bulkhead.wire.words import Json
 
@@ -16,10 +18,14 @@ class Bench:
 
     turn: Turn
     skills: list[Json]
+    hooks: Hooks
+    memory: Memory
     # Characters of history that the model is given. It shrinks when the model says that they were too many.
     room: int
     # By the model's ID for a tool call: what stands for the result where the result may not be stored.
     stamps: dict[str, str] = field(default_factory=dict)
+    # Whether the latest tool's call ended with status 0.
+    succeeded: bool = True
 
 
 def seconds(timeout: int | None) -> int | None:
@@ -31,4 +37,6 @@ async def report(context: RunContext[Bench], outcome: Outcome) -> str:
     if turn.config.residency == "strict":
         context.deps.stamps[context.tool_call_id or ""] = outcome.stamp
     text = await turn.present(outcome.output, f"results/{outcome.call}.txt")
-    return endings(text, outcome.result, outcome.approvals, "You will be told if it is approved.")
+    context.deps.succeeded = not outcome.result.exit_code
+    text = endings(text, outcome.result, outcome.approvals, "You will be told if it is approved.")
+    return f"[Call {outcome.call}]\n{text}" if turn.question.trigger == "alert" else text  # For the report to cite.

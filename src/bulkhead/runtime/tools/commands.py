@@ -1,7 +1,9 @@
-"""The tools that run a command or a program, and the one that reads a skill."""
+"""The tools that run a command or a program, and those that read a skill or memory."""
 
 from pydantic_ai import RunContext
 
+from bulkhead.runtime.memory.recall import cited, told
+from bulkhead.runtime.redact import redact_text
 from bulkhead.runtime.tools.bench import Bench, report, seconds
 from bulkhead.wire.frames import SKILLS_DIR
 from bulkhead.wire.text import well_formed
@@ -37,3 +39,14 @@ async def skill(context: RunContext[Bench], name: str) -> str:
         if each["name"] == name:
             return f"{each['instructions'][: context.deps.turn.budget]}\n\n[Its files are in {SKILLS_DIR}/{name}.]"
     return f"There is no such skill. There are: {', '.join(each['name'] for each in context.deps.skills)}."
+
+
+async def memory(context: RunContext[Bench], query: str) -> str:
+    """Search runbooks, notes and past incidents by words, or read one by its ID."""
+    known, query = context.deps.memory, well_formed(query).strip()
+    if await known.find(query):
+        entries = [(entry := await known.read(query)) | {"excerpt": entry["text"]}]
+    elif not (entries := await known.search(query, 5)):
+        return "Memory has nothing about that."
+    await context.deps.turn.thread.add("recall", entries=list(map(cited, entries)))
+    return redact_text(told(entries, context.deps.turn.budget))

@@ -1,14 +1,14 @@
 """The tools for files. Each is a call, so a path or a link means only what it means in the sandbox."""
 
 import json
+import posixpath
 import shlex
 from contextlib import suppress
-from pathlib import PurePosixPath
 
 from pydantic_ai import RunContext
 
 from bulkhead.runtime.excerpt import readable
-from bulkhead.runtime.redact import redact
+from bulkhead.runtime.redact import MARK, redact
 from bulkhead.runtime.tools.bench import Bench, report
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.tasks import aside
@@ -49,20 +49,29 @@ async def search_files(context: RunContext[Bench], pattern: str, path: str = "/s
 
 async def keep_file(context: RunContext[Bench], path: str) -> str:
     """Give people a chart or a report from /scratch. It stays with the thread, for download."""
-    turn, path = context.deps.turn, well_formed(path)
+    turn, path = context.deps.turn, posixpath.normpath(posixpath.join("/scratch", well_formed(path)))
     try:
         if (fetched := await turn.quietly(["sh", "-c", _FETCH, "keep", path])).exit_code:
             raise BulkheadError(fetched.problem or one_line(readable(fetched.stderr)))
-        data, name = fetched.stdout, PurePosixPath(path).name
+        data, name = fetched.stdout, posixpath.basename(path)
         with suppress(UnicodeDecodeError):  # In an image or an archive, a change would only break it.
             if "\0" not in data.decode() and not data.startswith(b"%PDF"):
                 data = await aside(redact, data)
-        await turn.files.add({name: data}, "kept", "files", {})
+        redacted = data.count(MARK) - fetched.stdout.count(MARK)
+        below = path.removeprefix("/scratch/") if path.startswith("/scratch/") else name
+        await turn.files.add({below: data}, "kept", "files", {}, redacted=redacted)
     except BulkheadError as error:
         if error.code == "unavailable":
             raise
+        context.deps.succeeded = False
         return f"It was not kept. {error}"
-    return f"Kept {name} ({len(data):,} bytes). Name it in your reply."
+    said = f"Kept {name} ({len(data):,} bytes). Name it in your reply."
+    if redacted:
+        first = data.count(b"\n", 0, data.index(MARK)) + 1
+        said += (
+            f" {redacted} values that look like secrets became [redacted], from line {first} on. Mend it, or say so."
+        )
+    return said
 
 
 async def _act(context: RunContext[Bench], action: str, path: str, detail: str, **arguments: object) -> str:

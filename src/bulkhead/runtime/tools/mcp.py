@@ -54,8 +54,10 @@ async def mcp_call(
             # Its schema can put arguments in headers. Without them the call would be approved, bounced and asked again.
             await _listing(client)
         result = await client.call_tool(tool, arguments or {})
-        structured = "" if result.structured_content is None else json.dumps(result.structured_content)
-        return not result.is_error, "\n".join(map(_text, result.content)) or structured
+        texts, structured = list(map(_text, result.content)), result.structured_content
+        return not result.is_error, "\n".join(
+            texts if _repeats(structured, texts) else [*texts, json.dumps(structured)]
+        )
 
     return await _use(context, server, f"{tool} {json.dumps(arguments or {}, ensure_ascii=False)}", call, timeout)
 
@@ -86,7 +88,8 @@ async def _use(
             outcome = outcome or (False, f"The MCP server {server} failed: {str(error) or type(error).__name__}")
         return outcome
 
-    piping = ["python3", "-Pm", "bulkhead.inside.http_pipe", variable(server)]
+    # What follows the address is for the approver and the audit log, who see the command.
+    piping = ["python3", "-Pm", "bulkhead.inside.http_pipe", variable(server), one_line(shown, 300)]
     command = _launcher(turn.config, server) if local else piping
     shown = well_formed(f"{server}: {shown}")
     return await report(context, await turn.call("mcp", command, shown=shown, timeout=seconds(timeout), stdin=talk))
@@ -118,6 +121,17 @@ async def _listing(client: Client) -> list[mcp_types.Tool]:
         if not (cursor := page.next_cursor):
             break
     return tools
+
+
+def _repeats(structured: object, texts: list[str]) -> bool:
+    """Most servers send a result both ways, and Python's SDK wraps one that is no object as `result`."""
+    values: list[object] = []
+    for text in texts:
+        try:
+            values.append(json.loads(text))
+        except (ValueError, RecursionError):
+            values.append(text)
+    return structured in (None, *values, *({"result": each} for each in (values, texts, *values, *texts)))
 
 
 def _text(block: mcp_types.ContentBlock) -> str:

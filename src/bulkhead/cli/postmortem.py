@@ -1,0 +1,107 @@
+"""An incident as Markdown. What an alert or a model wrote stays text: a wiki must not load an image from it."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from bulkhead.wire.markdown import block, escaped, inline
+from bulkhead.wire.words import Json
+
+_NO_REPORT = {
+    "unplanned": "It matches no response plan, so it was not investigated.",
+    "skipped": "It was resolved before its turn came, so it was not investigated.",
+    "queued": "It is waiting to be investigated.",
+    "running": "It is being investigated.",
+    "waiting": "Its investigation is waiting for approval: `bulkhead approvals list`.",
+    "deleted": "Its thread was deleted, and the report with it.",
+}
+_CHECKS = {"passed": "It passed", "failed": "**It failed**", "none": "None was made"}
+
+
+def report(incident: Json) -> str:
+    return "\n\n".join(
+        [f"# {inline(incident['title'])}", _facts(incident), *_findings(incident), *_cited_calls(incident)]
+    )
+
+
+def draft(incident: Json) -> str:
+    parts = [f"# Post-mortem draft: {inline(incident['title'])}", _facts(incident), *_findings(incident)]
+    parts += ("## Timeline (UTC)", "\n".join(_timeline(incident)), "## The alert")
+    labels = (f"{name}={value}" for name, value in incident["labels"].items())
+    parts.append(block("\n".join([incident["title"], *labels, incident["details"]])))
+    parts += ("## Follow-up", "- [ ] What would have prevented it?\n- [ ] What would have shown it sooner?")
+    return "\n\n".join([*parts, *_cited_calls(incident)])
+
+
+def _facts(incident: Json) -> str:
+    facts = [
+        f"{incident['id']}, from {incident['source']}",
+        incident["severity"],
+        f"delivered {incident['count']} times",
+    ]
+    facts[-1] = facts[-1].replace(" 1 times", " once")
+    if incident["resolved"]:
+        lasted = datetime.fromisoformat(incident["resolved"]) - datetime.fromisoformat(incident["opened"])
+        facts.append(f"resolved after {str(lasted).partition('.')[0]}")
+    else:
+        facts.append(f"open since {_time(incident['opened'])} UTC")
+    return " · ".join([*facts, *([f"thread {incident['thread']}"] if incident["thread"] else [])])
+
+
+def _findings(incident: Json) -> Iterator[str]:
+    if state := _NO_REPORT.get(incident["investigation"]):
+        yield state + (f" Nothing can start while {incident['waits_for']}." if incident["waits_for"] else "")
+    if not (made := incident["report"]):
+        return
+    if made["thin"]:
+        yield f"**The evidence is thin.** {inline(' '.join(made['thin']))}"
+    yield from ("## Impact", _prose(made["impact"]), "## Cause", _prose(made["cause"]) or "Not known.", "## Evidence")
+    for each in made["evidence"]:
+        yield f"- {_prose(each['text'])} ({', '.join(each['calls']) or 'no call shows this'})"
+        yield from [re.sub(r"(?m)^", "  ", block("\n".join(each["quotes"])))] if each["quotes"] else ()
+    yield from [] if made["evidence"] else ["None."]
+    yield from ("## What was done", "\n".join(f"- {_write(each)}" for each in made["done"]) or "Nothing was changed.")
+    yield from (
+        "## The check afterwards",
+        f"{_CHECKS[made['check']['result']]}{f' ({call})' if (call := made['check']['call']) else ''}.",
+    )
+    if made["recalled"]:
+        yield "## From memory"
+        yield "\n".join(f"- {inline(e['title'])} ({e['id']}, from {inline(e['source'])})" for e in made["recalled"])
+    yield from [] if made["by_model"] else ["*No model was used: this comes from the skills' triage scripts alone.*"]
+
+
+def _write(write: Json) -> str:
+    by = f", decided by {write['decided_by']}" if write["decided_by"] else ""
+    return inline(f"{write['summary']}: {write['state']}{by}. {write['outcome'] or ''} ({write['id']})")
+
+
+def _cited_calls(incident: Json) -> Iterator[str]:
+    made = incident["report"] or {"evidence": [], "check": {"call": None}, "done": []}
+    cited = {id for each in made["evidence"] for id in each["calls"]} | {
+        each["call"] for each in (made["check"], *made["done"])
+    }
+    if calls := [call for call in incident["calls"] if call["id"] in cited]:
+        yield "## The calls"
+    for call in calls:
+        yield f"{call['id']}, {'cut off' if call['exit_code'] is None else 'exit status ' + str(call['exit_code'])}:"
+        yield block(call["command"][:2000])
+
+
+def _timeline(incident: Json) -> Iterator[str]:
+    moments = [
+        (each["time"], inline(each["what"].capitalize() + (f" by {each['by']}" if each["by"] else "")))
+        for each in incident["timeline"]
+    ]
+    moments += ((each["time"], _write(each)) for each in (incident["report"] or {}).get("done", ()))
+    return (f"- {_time(time)}: {what}" for time, what in sorted(moments, key=lambda moment: moment[0]))
+
+
+def _time(timestamp: str) -> str:
+    return timestamp[:19].replace("T", " ")
+
+
+def _prose(text: str) -> str:
+    """On one line. Of a model's Markdown, only code stays."""
+    pieces = re.split(r"`([^`]+)`", " ".join(re.sub("`+", "`", text.replace("**", "")).split()))
+    return "".join(f"`{piece}`" if number % 2 and piece else escaped(piece) for number, piece in enumerate(pieces))

@@ -1,0 +1,67 @@
+"""What people are told of unattended work: an incident has opened, an approval waits, or the work has ended."""
+
+from bulkhead.config.agent import Agent
+from bulkhead.runtime import report
+from bulkhead.runtime.oncall.incidents import Incidents
+from bulkhead.runtime.oncall.outbox import Outbox
+from bulkhead.runtime.threads import Threads
+from bulkhead.runtime.turn import Turn
+from bulkhead.wire.tasks import Tasks
+from bulkhead.wire.text import one_line
+from bulkhead.wire.words import Json, timestamp
+
+_CHECKS = {
+    "passed": "The check afterwards passed.",
+    "failed": "The check afterwards FAILED.",
+    "none": "It was not checked.",
+}
+_LISTED = 5
+
+
+class News:
+    def __init__(self, config: Agent, threads: Threads, incidents: Incidents, outboxes: list[Outbox]) -> None:
+        self._config, self._outboxes, self._tasks = config, outboxes, Tasks()
+        if outboxes:
+            threads.listeners.append(self._of_turn)
+            incidents.listeners.append(self._of_incident)
+
+    def _of_incident(self, incident: Json, what: str) -> None:
+        if what in ("opened", "reopened"):
+            title = f"{what.capitalize()} ({incident['severity']}): {incident['title']}"
+            fate = "Bulkhead is investigating." if incident["plan"] else "It matches no plan, so it is only listed."
+            self._tasks.start(
+                self._post("opened", title, [fate], "incidents", incident["id"], {"incident": incident["id"]})
+            )
+
+    def _of_turn(self, turn: Turn, event: Json) -> None:
+        """A person who asks is watching already."""
+        if turn.question.trigger == "person":
+            return
+        summary = turn.thread.summary
+        about = {"incident": summary.get("incident"), "schedule": summary.get("schedule"), "thread": summary["id"]}
+        if event["type"] == "end":
+            self._tasks.start(self._ended(turn, about))
+        elif event["state"] == "pending" and event["held"]:
+            lines = [f"For: {summary['title']}", f"bulkhead approvals show {(id := event['approval'])}"]
+            title = f"Needs approval: {event['summary']}"
+            self._tasks.start(self._post("approval", title, lines, "approvals", id, about | {"approval": id}))
+
+    async def _ended(self, turn: Turn, about: Json) -> None:
+        summary = turn.thread.summary
+        if not (made := report.report(await turn.thread.events(), turn.question.trigger)):
+            return
+        lines = [f"{'Cause: ' if about['incident'] else ''}{made['cause']}"] if made["cause"] else []
+        lines += (f"{write['state'].capitalize()}: {write['summary']}" for write in made["done"][:_LISTED])
+        lines.append(_CHECKS[made["check"]["result"]] if report.any_sent(made["done"]) else "Nothing was changed.")
+        lines += made["thin"] if about["incident"] or summary["status"] != "done" else []
+        where = ("incidents", about["incident"]) if about["incident"] else ("threads", summary["id"])
+        await self._post("ended", f"Ended ({summary['status']}): {summary['title']}", lines, *where, about)
+
+    async def _post(self, event: str, title: str, lines: list[str], page: str, id: str, about: Json) -> None:
+        news = {"event": event, "agent": self._config.name, "time": timestamp(), "title": one_line(title, 300)}
+        news |= {
+            "text": "\n".join(one_line(line, 400) for line in lines),
+            "url": f"{self._config.url}/api/v1/{page}/{id}",
+        }
+        for outbox in self._outboxes:
+            await outbox.post(dict.fromkeys(("incident", "schedule", "thread", "approval")) | about | news)

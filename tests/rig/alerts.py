@@ -1,0 +1,79 @@
+"""Webhook bodies as their senders make them, and a channel that takes notifications."""
+
+from tests.rig.programs import until
+from tests.rig.server import Server
+
+TARGET = "/subscriptions/0000/resourcegroups/shop/providers/microsoft.web/sites/checkout"
+
+
+def prometheus(name="DiskFull", status="firing", severity="warning", **labels):
+    alert = {
+        "status": status,
+        "labels": {"alertname": name, "severity": severity, **labels},
+        "annotations": {"summary": "It is bad"},
+        "startsAt": "2026-03-01T10:00:00.123456789Z",
+        "endsAt": "2026-03-01T10:30:00Z" if status == "resolved" else "0001-01-01T00:00:00Z",
+        "fingerprint": name + "".join(labels.values()),
+    }
+    return {"version": "4", "groupKey": "{}:{}", "truncatedAlerts": 0, "status": status, "alerts": [alert]}
+
+
+def grafana(status="firing", **more):
+    return prometheus(status=status, **more) | {"version": "1", "orgId": 1, "title": "[FIRING:1]", "state": "alerting"}
+
+
+def azure(status="firing"):
+    essentials = {
+        "alertId": "/subscriptions/0000/providers/Microsoft.AlertsManagement/alerts/1",
+        "alertRule": "Http5xx",
+        "severity": "Sev1",
+        "signalType": "Metric",
+        "monitorCondition": "Fired" if status == "firing" else "Resolved",
+        "alertTargetIDs": [TARGET],
+        "firedDateTime": "2026-03-01T10:00:00.3713213Z",
+    }
+    data = {"essentials": essentials, "alertContext": {"conditionType": "Single"}, "customProperties": None}
+    return {"schemaId": "azureMonitorCommonAlertSchema", "data": data}
+
+
+def pagerduty(status="firing", id="Q1", at="10:00"):
+    kind = {"firing": "incident.triggered", "resolved": "incident.resolved"}.get(status, status)
+    data = {"id": id, "type": "incident", "title": "Checkout is down", "urgency": "high", "priority": {"summary": "P1"}}
+    event = {"id": f"{id} {kind} {at}", "event_type": kind, "occurred_at": f"2026-03-01T{at}:00.000Z"}
+    return {"event": event | {"resource_type": "incident", "data": data | {"service": {"summary": "Shop"}}}}
+
+
+def generic(status="firing"):
+    return {"title": "Backup is late", "status": status, "severity": "Critical", "host": "db1"}
+
+
+BODIES = {
+    "alertmanager": prometheus,
+    "grafana": grafana,
+    "azure-monitor": azure,
+    "pagerduty": pagerduty,
+    "generic": generic,
+}
+
+
+def fire(agent, title, **fields):
+    """Returns its incident's ID."""
+    return agent.post("/alerts/generic", title=title, **fields)["alerts"][0]["incident"]
+
+
+def reached(agent, id, *states):
+    return until(lambda: (found := agent.get(f"/incidents/{id}"))["investigation"] in states and found)
+
+
+class Channel(Server):
+    """It answers with each of `statuses` in turn, and then with 200."""
+
+    def __init__(self):
+        self.statuses = []
+        super().__init__()
+
+    def answer(self, request, out):
+        out.reply("ok", self.statuses.pop(0) if self.statuses else 200)
+
+    def at(self, path):
+        return [each.json for each in self.received if each.target == path]
