@@ -5,6 +5,7 @@ import subprocess
 from contextlib import ExitStack
 
 from bulkhead.demo.stage import SKILL, Stage
+from tests.rig.alertmanager import alertmanager
 from tests.rig.alerts import Channel, reached
 from tests.rig.network import free_port
 from tests.rig.programs import need, until
@@ -29,7 +30,7 @@ RULE = {
 
 
 def watch(stack, folder, shop, agent):
-    token, port = agent.run("users", "add", "alertmanager", "--role", "ingest").stdout.strip(), free_port()
+    token = agent.run("users", "add", "alertmanager", "--role", "ingest").stdout.strip()
     webhook = {
         "url": f"{agent.url}/api/v1/alerts/alertmanager",
         "http_config": {"basic_auth": {"username": "am", "password": token}},
@@ -39,11 +40,12 @@ def watch(stack, folder, shop, agent):
         "bearer_token": shop.token,
         "static_configs": [{"targets": [f"127.0.0.1:{shop.port}"]}],
     }
+    routing = {
+        "route": {"receiver": "bulkhead", "group_wait": "0s", "group_interval": "1s", "repeat_interval": "1s"},
+        "receivers": [{"name": "bulkhead", "webhook_configs": [webhook]}],
+    }
+    port = stack.enter_context(alertmanager(folder, routing))
     files = {
-        "alertmanager.yml": {
-            "route": {"receiver": "bulkhead", "group_wait": "0s", "group_interval": "1s", "repeat_interval": "1s"},
-            "receivers": [{"name": "bulkhead", "webhook_configs": [webhook]}],
-        },
         "rules.yml": {"groups": [{"name": "shop", "rules": [RULE]}]},
         "prometheus.yml": {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
@@ -54,24 +56,9 @@ def watch(stack, folder, shop, agent):
     }
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
-    commands = (
-        [
-            need("prometheus-alertmanager"),
-            "--config.file=alertmanager.yml",
-            "--storage.path=am",
-            "--cluster.listen-address=",
-            f"--web.listen-address=127.0.0.1:{port}",
-        ],
-        [
-            need("prometheus"),
-            "--config.file=prometheus.yml",
-            "--storage.tsdb.path=data",
-            "--rules.alert.resend-delay=2s",
-            f"--web.listen-address=127.0.0.1:{free_port()}",
-        ],
-    )
-    for command in commands:
-        stack.callback(stack.enter_context(subprocess.Popen(command, cwd=folder, env={})).kill)
+    command = [need("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+    command += ["--rules.alert.resend-delay=2s", f"--web.listen-address=127.0.0.1:{free_port()}"]
+    stack.callback(stack.enter_context(subprocess.Popen(command, cwd=folder, env={})).kill)
 
 
 def test_an_alert_is_investigated_approved_fixed_and_resolved_and_the_second_recalls_the_first(make, tmp_path):
