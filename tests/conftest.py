@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -16,6 +17,7 @@ settings.load_profile("seeded")
 
 
 def pytest_sessionstart(session):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and so would its children.
     try:
         if not hasattr(session.config, "workerinput"):  # A worker is born in the namespace.
             network.isolate()

@@ -78,7 +78,6 @@ def test_the_event_stream_is_live_and_resumes_with_nothing_lost_or_doubled(cell,
         ("/calls", json.dumps({"command": "x" * 2_000_000}), 413, "120 KiB"),
         ("/threads", '{"text": " "}', 422, "text"),
         ("/threads", "[" * 100_000, 400, ""),
-        ("/threads", " " * (33 * 2**20), 413, ""),
         ("/threads/t-none/messages", '{"text": "x"}', 404, "no thread"),
         ("/approvals/a-none/deny", "{}", 404, "no approval"),
     ],
@@ -88,6 +87,10 @@ def test_bad_input_gets_a_clear_refusal(cell, path, body, status, said):
     response = cell.api.post(path, content=body, headers={"Content-Type": "application/json"})
     assert response.status_code == status, response.text
     assert said in response.text
+
+
+def test_a_body_past_the_limit_is_refused(cell):
+    assert cell.api.post("/threads", content=b" " * (112 * 2**20 + 1)).status_code == 413
 
 
 def test_hanging_up_ends_a_call(cell):

@@ -221,7 +221,7 @@ def test_every_call_request_and_decision_is_in_the_audit_log(cell):
         mine = [entry for entry in everything if entry.get("call") == call]
         return mine[-1]["event"] == "exit" and mine
 
-    assert [(each["event"], each.get("state") or each.get("decision")) for each in until(entries)] == [
+    assert [(each["event"], each.get("decision") or each.get("state")) for each in until(entries)] == [
         ("call", None),
         ("request", "pass"),
         *(("approval", state) for state in ("pending", "approved", "sending", "done")),

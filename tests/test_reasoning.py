@@ -199,7 +199,8 @@ def test_a_context_that_overflows_is_cut_and_does_not_poison_the_thread(cell, mo
     model.play(*[within(40_000, bash(f"seq {n}0000 {n}2900")) for n in range(1, 6)], within(40_000, "Fits."))
     ended = cell.answered()
     assert ended["answer"] == "Fits."
-    assert "dropped to save room" in model.results[0]
+    assert "compaction" in [event["type"] for event in ended["log"]]
+    assert "12900" not in "".join(model.results).split()
     assert "52900" in model.results[-1]
     model.play(within(40_000, "Still fits."))
     assert cell.answered("more", ended["id"])["answer"] == "Still fits."
