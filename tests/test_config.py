@@ -149,10 +149,13 @@ def test_what_init_writes_is_valid_with_every_example_switched_on(make):
     assert (list(config.connectors), config.model.provider) == (["cluster", "metrics", "orders"], "openai")
 
 
-@pytest.mark.parametrize("page", ["configuration.md", "identity.md", "sandbox.md", "mcp.md", "on-call.md", "hooks.md"])
+@pytest.mark.parametrize(
+    "page", ["configuration", "connectors", "identity", "sandbox", "mcp", "on-call", "hooks", "networks", "telemetry"]
+)
 def test_the_manuals_examples_are_valid(tmp_path, page):
-    manual = (Path(__file__).parents[1] / "docs" / page).read_text()
-    text = "\n".join(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL))
+    manual = (Path(__file__).parents[1] / "docs" / f"{page}.md").read_text()
+    blocks = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
+    text = "\n".join(sorted(blocks, key=lambda block: block.startswith("[")))
     text += "" if "[model]" in text else '[model]\nprovider = "openai"\nname = "m"\ncredential = { env = "K" }'
     assert loaded(tmp_path, text).model_fields_set == set(tomllib.loads(text))
 

@@ -235,7 +235,7 @@ def test_curl_gets_no_further_than_the_tools_do(agent):
 )
 def test_a_message_that_a_server_could_read_in_another_way_is_refused(headers, body):
     with pytest.raises(ValueError):
-        mcp.unpack("POST", headers, body.encode())
+        mcp.unpack(Operation("POST", frozenset({()})), headers, body.encode())
 
 
 @pytest.mark.parametrize(
@@ -253,5 +253,7 @@ def test_a_message_that_a_server_could_read_in_another_way_is_refused(headers, b
 )
 def test_a_message_is_classified_by_its_method_and_its_tool(body, effect):
     connector = McpConnector(kind="mcp", url="https://mcp.invalid", read=["search"], secret=["get_keys"])
-    operation = Operation("POST", frozenset({()}), content=mcp.unpack("POST", JSON, body.encode()))
+    operation = Operation(
+        "POST", frozenset({()}), content=mcp.unpack(Operation("POST", frozenset({()})), JSON, body.encode())
+    )
     assert mcp.judge(connector, operation).effect == effect

@@ -26,7 +26,7 @@ LOWEST = {
     "reader": [
         *("GET /status", "GET /threads", "GET /threads/{id}", "GET /threads/{id}/events"),
         *("GET /threads/{id}/files/{name}", "GET /incidents", "GET /incidents/{id}", "GET /schedules"),
-        *("GET /memory", "GET /memory/{id}"),
+        *("GET /memory", "GET /memory/{id}", "GET /metrics", "GET /usage"),
         *("GET /approvals", "GET /approvals/{id}", "GET /audit", "GET /audit/verify"),
     ],
     "user": [

@@ -15,11 +15,11 @@ class Ca:
         usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
         self.pem = self._sign(self.name, self.key, x509.BasicConstraints(True, None), usage)
 
-    def issue(self, subject="CN=server"):
+    def issue(self, subject="CN=server", hosts=()):
         """A certificate for loopback, good for a server or a client, and its key."""
         key = ec.generate_private_key(ec.SECP256R1())
         names = x509.SubjectAlternativeName(
-            [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+            [*map(x509.DNSName, ("localhost", *hosts)), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
         )
         private = key.private_bytes(PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
         return self._sign(x509.Name.from_rfc4514_string(subject), key, names), private.decode()

@@ -6,6 +6,7 @@ import itertools
 import os
 import socket
 import struct
+from pathlib import Path
 
 from bulkhead.sandbox import linux
 
@@ -24,6 +25,12 @@ def isolate():
         fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
         for request, value in ((set_address, OWN_ADDRESS), (set_mask, "255.255.255.255")):
             fcntl.ioctl(control, request, struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(value)))
+    if os.getuid():  # Stand-ins listen on 443, and a DNS server on 53.
+        Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
+
+
+def free_address():
+    return "127.1.{}.{}".format(*divmod(free_port(), 250))
 
 
 def free_port():

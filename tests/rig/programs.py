@@ -18,6 +18,11 @@ def image():
     return IMAGE if IMAGE.exists() else _lacking("The sandbox image")
 
 
+def az():
+    """The environment that `.ci/run` installs the real Azure CLI in."""
+    return found if (found := IMAGE.with_name("az")).exists() else _lacking("az")
+
+
 def sandbox(backend, more=""):
     """A [sandbox] table for `namespaces`, `image` (namespaces, with an image as the root) or `microvm`."""
     if backend == "microvm":

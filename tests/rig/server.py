@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
 
 from bulkhead.wire.certificates import load_certificate
+from tests.rig.certificates import Ca
+from tests.rig.network import free_address
 
 
 @dataclass
@@ -18,6 +20,7 @@ class Received:
     target: str
     headers: Message
     body: bytes
+    source: str = ""
 
     @property
     def path(self):
@@ -49,7 +52,7 @@ class Handler(BaseHTTPRequestHandler):
             if not size:
                 break
         self.server.owner.received.append(
-            request := Received(self.command, self.requestline.split()[1], self.headers, body)
+            request := Received(self.command, self.requestline.split()[1], self.headers, body, self.client_address[0])
         )
         with suppress(OSError):
             self.server.owner.answer(request, self)
@@ -83,13 +86,13 @@ class Listener(ThreadingHTTPServer):
 
 
 class Server:
-    def __init__(self, ca=None, host="127.0.0.1"):
+    def __init__(self, ca=None, host="127.0.0.1", port=0, names=()):
         self.received = []
-        self._server = Listener((host, 0), Handler)
+        self._server = Listener((host, port), Handler)
         self._server.owner = self
         if ca:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            load_certificate(context, "".join(ca.issue()).encode())
+            load_certificate(context, "".join(ca.issue(hosts=names)).encode())
             self._server.socket = context.wrap_socket(self._server.socket, True, do_handshake_on_connect=False)
         self.port = self._server.server_port
         self.url = f"{'https' if ca else 'http'}://{host}:{self.port}"
@@ -108,3 +111,18 @@ class Server:
 
     def answer(self, request, out):
         out.reply({"ok": True})
+
+
+class Named(Server):
+    """Stands in for services at their real names and port, which `[network] hosts` leads to an address on loopback."""
+
+    NAMES = ()
+
+    def __init__(self):
+        self.ca, self.address = Ca("private CA"), free_address()
+        self.files = {"private-ca.pem": self.ca.pem}
+        super().__init__(self.ca, self.address, 443, self.NAMES)
+
+    def network(self):
+        hosts = ", ".join(f'"{name}" = "{self.address}"' for name in self.NAMES)
+        return f'[network]\nca_file = "private-ca.pem"\nhosts = {{ {hosts} }}\n'

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Context, Option
 
 from bulkhead.cli.commands import approvals, audit, image, incidents, memory, threads, users
-from bulkhead.cli.commands.options import PLAIN, AsJson, InMode, attached
+from bulkhead.cli.commands.options import PLAIN, AsJson, By, InMode, Level, attached
 
 app = typer.Typer(
     help="A self-hosted SRE agent that can be trusted with production.",
@@ -67,11 +67,22 @@ def init(
     directory: Annotated[Path | None, Argument(metavar="[DIR]")] = None,
     kubeconfig: Annotated[Path | None, Option(metavar="FILE", help="Connect a cluster from this kubeconfig.")] = None,
     contexts: Annotated[list[str] | None, Option("--context", help="Its context. Repeat it for more clusters.")] = None,
+    azure: Annotated[
+        bool, Option("--azure", help="Connect Azure, and print how to make the agent's identity.")
+    ] = False,
+    groups: Annotated[
+        list[str] | None, Option("--resource-group", "-g", metavar="SUBSCRIPTION-ID/NAME", help="Repeat it for more.")
+    ] = None,
+    level: Annotated[
+        Level, Option(case_sensitive=False, help="Whether the identity may change things.")
+    ] = Level.READER,
+    cloud: Annotated[str, Option(metavar="NAME", help="As az names it.")] = "AzureCloud",
 ) -> None:
     """Write a commented agent.toml."""
-    from bulkhead.cli import init
+    from bulkhead.cli import init, init_azure
 
-    init.run(context.obj / (directory or ""), kubeconfig, contexts or [])
+    estate = init_azure.Estate.of(groups or [], level, cloud) if azure or groups else None
+    init.run(context.obj / (directory or ""), kubeconfig, contexts or [], estate)
 
 
 @app.command()
@@ -171,6 +182,19 @@ def verify(context: Context, as_json: AsJson = False) -> None:
     from bulkhead.cli import verify
 
     raise typer.Exit(verify.run(context.obj, as_json))
+
+
+@app.command()
+def usage(
+    context: Context,
+    by: Annotated[By, Option(case_sensitive=False, help="What to add them up by.")] = By.TRIGGER,
+    days: Annotated[float, Option(help="How far back to look.")] = 30,
+    as_json: AsJson = False,
+) -> None:
+    """Show how many of the model's tokens were used."""
+    from bulkhead.cli import threads
+
+    threads.usage(attached(context), by, days, as_json)
 
 
 @app.command()

@@ -90,7 +90,7 @@ def _body(approval: Json) -> str:
     if approval["body_base64"] is None:
         return f"(a body of {approval['body_bytes']:,} bytes, erased when the approval ended)"
     if approval["body_decoded"]:
-        return f"(protobuf, decoded)\n{approval['body_decoded']}"
+        return f"(binary, decoded)\n{approval['body_decoded']}"
     body = base64.b64decode(approval["body_base64"])
     shown = body.decode(errors="backslashreplace")
     if len(body) < approval["body_bytes"]:

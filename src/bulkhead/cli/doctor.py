@@ -10,17 +10,20 @@ from bulkhead.cli.session import STALE, Session
 from bulkhead.cli.terminal import out, say
 from bulkhead.config.agent import Agent, Sandbox
 from bulkhead.config.load import file_in, load
+from bulkhead.config.platforms import Platform
+from bulkhead.connectors import KINDS
 from bulkhead.image import manifest
 from bulkhead.supervisor import machine
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import one_line
-from bulkhead.wire.words import MODEL, Json
+from bulkhead.wire.words import Json
 
 Level = Literal["ok", "warn", "FAIL"]
 Check = tuple[Level, str, str]
 
 _STYLES = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}
 _PROGRAMS = {"bash": "bash -c :", "curl": "curl --version", "python": "python3 -c 'import bulkhead.triage'"}
+_TRIALS = {"kubectl": "kubectl version --client", "git": "git --version", "az": "az cloud show"}
 
 
 def run(directory: Path) -> int:
@@ -58,8 +61,9 @@ def _checks(directory: Path) -> Iterator[Check]:
             for warning in report["warnings"]:
                 yield "warn", stage, warning
             yield from _programs(session, config)
+            listing = [name for name, each in config.connectors.items() if isinstance(each, Platform)]
             for name, found in report["probes"].items():
-                yield _judge("model" if name == MODEL else f"connector {name}", found)
+                yield _judge(name[1:] if name.startswith("@") else f"connector {name}", found, name in listing)
             if not config.model:
                 yield "ok", "model", "none, so findings from the skills are the answer"
     except BulkheadError as error:
@@ -81,8 +85,7 @@ def _programs(session: Session, config: Agent) -> Iterator[Check]:
     commands = _PROGRAMS | {
         f"mcp {name}": shlex.join(["type", "-P", each.command[0]]) for name, each in config.mcp.items()
     }
-    if any(connector.kind == "kubernetes" for connector in config.connectors.values()):
-        commands["kubectl"] = "kubectl version --client"
+    commands |= {name: _TRIALS[name] for each in config.connectors.values() for name in KINDS[each.kind].programs}
     for name, command in commands.items():
         if (result := session.post("/calls", command=command, timeout=60))["exit_code"]:
             advice = "Install it, or add its folder to sandbox.paths."
@@ -91,14 +94,22 @@ def _programs(session: Session, config: Agent) -> Iterator[Check]:
             elif name == "python":
                 advice = f"Root's calls run as another user, who must be able to read it: chmod -R o+rX {sys.prefix}"
             said = one_line(result["stderr"].strip().rpartition("\n")[2]) or "not found"
-            yield "FAIL", name, f"It does not run in the sandbox ({said}). {advice}"
+            # Without az, curl and the SDKs still reach Azure.
+            yield "warn" if name == "az" else "FAIL", name, f"It does not run in the sandbox ({said}). {advice}"
 
 
-def _judge(name: str, found: Json) -> Check:
+def _judge(name: str, found: Json, lists: bool) -> Check:
+    """A connector that `lists` its scope was asked for the first thing on that list."""
     if "problem" in found:
         return "FAIL", name, found["problem"]
     if (status := found["status"]) == 401:
         return "FAIL", name, "It answered 401: its credential is missing, wrong or expired."
+    if lists and status in (403, 404):
+        return (
+            "FAIL",
+            name,
+            f"It answered {status} for the first of its list. Check that name, and the identity's rights.",
+        )
     if "warning" in found:
         return "warn", name, found["warning"]
     token = f", with a {found['kind']} token that is good until {found['expires']}" if found.get("expires") else ""

@@ -6,6 +6,7 @@ import re
 import shlex
 from pathlib import Path
 
+from bulkhead.cli.init_azure import NO_CLIENT_ID, Estate, az_home
 from bulkhead.cli.terminal import out, say
 from bulkhead.config.load import file_in
 from bulkhead.supervisor import kubeconfig, plugins
@@ -32,6 +33,13 @@ _NO_CLUSTER = """
 # kubeconfig = "~/.kube/config"
 # context = "prod"
 """
+_AZURE = """
+[connectors.azure]           # inside the sandbox, az and the SDKs just work
+kind = "azure"
+cloud = {cloud}
+resource_groups = {groups}
+credential = {{ kind = "managed-identity", client_id = {client} }}
+"""
 _TAIL = """
 # [connectors.metrics]       # a Service inside the cluster, reached through its API server
 # kind = "prometheus"
@@ -45,7 +53,7 @@ _TAIL = """
 """
 
 
-def run(directory: Path, source: Path | None, wanted: list[str]) -> None:
+def run(directory: Path, source: Path | None, wanted: list[str], azure: Estate | None = None) -> None:
     if wanted and not source:
         source = Path(os.environ.get("KUBECONFIG", "").partition(os.pathsep)[0] or "~/.kube/config")
     names: list[str | None] = [*dict.fromkeys(wanted)] or [None]
@@ -53,7 +61,10 @@ def run(directory: Path, source: Path | None, wanted: list[str]) -> None:
     contexts = [kubeconfig.resolve(source, name) for name in names] if source else []
     connectors = {"cluster": contexts[0]} if len(contexts) == 1 else _named(contexts)
 
-    text = _HEAD.format(name=_toml(directory.resolve().name[:100] or "agent"))
+    text = _HEAD.format(name=_toml(agent := directory.resolve().name[:100] or "agent"))
+    if azure:
+        text += _AZURE.format(cloud=_toml(azure.cloud), groups=_toml(azure.groups), client=_toml(NO_CLIENT_ID))
+        text += f"\n[sandbox]\npaths = {_toml([str(az)])}    # so that az runs there\n" if (az := az_home()) else ""
     for name, context in connectors.items():
         settings: dict[str, object] = {"kind": "kubernetes", "kubeconfig": str(source), "context": context.name}
         settings |= plugins.needs(context.secret["plugin"]) if "plugin" in context.secret else {}
@@ -78,6 +89,10 @@ def run(directory: Path, source: Path | None, wanted: list[str]) -> None:
         say(f"Connector `{name}` is pinned to the context ", (context.name, "bold"), f" {where}.", console=out)
     if not wanted and contexts and (others := contexts[0].others):
         say(f"Not connected: {', '.join(others[:20])}. Choose with --context, once for each.", console=out)
+    if azure:
+        say(f"\nAs an owner of those groups, give the agent an identity at {azure.level} level:\n", console=out)
+        print("\n".join(f"  {line}" for line in azure.commands(agent, path.absolute())))
+        say("\nThen attach it to this machine, as with `az vm identity assign`.", console=out)
     command = "bulkhead" if directory == Path() else f"bulkhead -C {shlex.quote(str(directory))}"
     say(f'\nNext:\n  {command} doctor\n  {command} ask "what is unhealthy?"', console=out)
 

@@ -1,4 +1,4 @@
-"""`bulkhead threads`."""
+"""`bulkhead threads` and `bulkhead usage`."""
 
 from pathlib import Path
 
@@ -18,6 +18,14 @@ def listing(session: Session, limit: int, as_json: bool) -> None:
     else:
         rows = [(each["id"], each["status"], local_time(each["created"]), each["title"]) for each in threads]
         print_table(("ID", "STATUS", "STARTED", "QUESTION"), rows)
+
+
+def usage(session: Session, by: str, days: float, as_json: bool) -> None:
+    uses = session.get("/usage", by=str(by), days=days)
+    if as_json:
+        print_json(uses)
+    else:
+        print_table((by.upper(), "TURNS", "TOKENS"), [(e["name"], str(e["turns"]), f"{e['tokens']:,}") for e in uses])
 
 
 def show(session: Session, id: str, as_json: bool) -> None:

@@ -6,13 +6,18 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
+from bulkhead.config import regions
 from bulkhead.config.access import Oidc, Tls
 from bulkhead.config.base import AnyCase, LocalPath, Source, Table, Url, mistake, nearest
 from bulkhead.config.connectors import Connector, Rule, WebConnector, variable
 from bulkhead.config.credentials import SafeUrl, Service
 from bulkhead.config.hooks import Hook
 from bulkhead.config.mcp import McpServer
+from bulkhead.config.network import Network
 from bulkhead.config.oncall import Alerts, Channel, Incidents, Plan, Schedule, Work
+from bulkhead.config.platforms import Platform
+from bulkhead.config.regions import Region, Regions, Store
+from bulkhead.config.telemetry import Telemetry
 from bulkhead.wire.addresses import Reach, literal_reach
 from bulkhead.wire.words import MIB, Mode, lowest
 
@@ -28,6 +33,7 @@ class Model(Service):
     api_version: str | None = None
     context_tokens: int = Field(128_000, ge=4_000)
     timeout_seconds: float = Field(300, gt=0)
+    region: Regions = ()
 
     @model_validator(mode="after")
     def _reachable(self) -> Self:
@@ -59,6 +65,7 @@ class Sandbox(Table):
     memory_mib: int = Field(4096, ge=128)
     processes: int = Field(256, ge=16)
     calls: int = Field(64, ge=1, le=250)
+    region: Regions = ()
 
     @model_validator(mode="after")
     def _fits_its_backend(self) -> Self:
@@ -92,10 +99,6 @@ class Approvals(Table):
     allow_own: bool = True
 
 
-class Telemetry(Table):
-    otlp_endpoint: Url | None = None
-
-
 class Agent(Table):
     name: str = Field("agent", min_length=1, max_length=100)
     mode: Annotated[Mode, AnyCase] = "review"
@@ -104,6 +107,10 @@ class Agent(Table):
     instructions: str = Field("", max_length=20_000)
     key: Source | None = None
     public_url: SafeUrl | None = None
+    region: Region | None = None
+    allowed_regions: Regions = ()
+    store: Store = Field(default_factory=Store)
+    network: Network = Field(default_factory=Network)
     tls: Tls = Field(default_factory=Tls)
     oidc: Oidc | None = None
     model: Model | None = None
@@ -159,6 +166,27 @@ class Agent(Table):
                 )
             if self.oidc and not self.public_url:
                 raise mistake("public_url", "is required with [oidc], as the address that browsers come back to")
+        return self
+
+    @model_validator(mode="after")
+    def _stays_in_its_regions(self) -> Self:
+        parts = {"sandbox": self.sandbox.region, "store": self.store.region}
+        parts |= {"model": self.model.region} if self.model else {}
+        parts |= {"telemetry": self.telemetry.region} if self.telemetry.on else {}
+        regions.check(self.region, self.allowed_regions, parts)
+        return self
+
+    @model_validator(mode="after")
+    def _owns_its_hosts(self) -> Self:
+        """az and git go to the real address, so there that must say whose credential and scope are meant."""
+        urls = [
+            (each.url, name) for name, each in self.connectors.items() if isinstance(each, WebConnector) and each.url
+        ]
+        for name, each in self.connectors.items():
+            for site in each.sites.values() if isinstance(each, Platform) else ():
+                if other := next((other for url, other in urls if f"{url}/".startswith(f"{site.url}/")), None):
+                    raise mistake(f"connectors.{name}", f"would share {site.url} with `{other}`. List all in one")
+            urls += ((site.url, name) for site in (each.sites.values() if isinstance(each, Platform) else ()))
         return self
 
     @model_validator(mode="after")

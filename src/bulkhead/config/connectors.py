@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bulkhead.config.base import AnyCase, LocalPath, OneOrMore, Table, Url, lower, mistake, nearest
 from bulkhead.config.credentials import OAuth, Service
+from bulkhead.config.platforms import AzureConnector, DevOpsConnector, GitHubConnector
 from bulkhead.wire import paths
 
 
@@ -64,11 +65,25 @@ class WebConnector(Service):
         return self
 
 
-class HttpConnector(WebConnector):
-    kind: Literal["http", "prometheus"]
+class Correctable(WebConnector):
+    """One whose table its owner can add to."""
+
     read: Operations = ()
     write: Operations = ()
     secret: Operations = ()
+
+
+class HttpConnector(Correctable):
+    kind: Literal["http", "prometheus", "alertmanager"]
+
+
+class LokiConnector(Correctable):
+    kind: Literal["loki"]
+    tenant: str | None = Field(None, pattern=r"^[!-~]{1,2000}$")
+
+
+class KustoConnector(WebConnector):
+    kind: Literal["kusto"]
 
 
 class McpConnector(WebConnector):
@@ -90,7 +105,7 @@ class KubernetesConnector(Table):
     exec_env: tuple[str, ...] = ()
 
 
-KINDS = ["http", "kubernetes", "mcp", "prometheus"]
+KINDS = ["alertmanager", "azure", "azure-devops", "github", "http", "kubernetes", "kusto", "loki", "mcp", "prometheus"]
 
 
 def _known_kind(data: Any) -> Any:
@@ -102,7 +117,16 @@ def _known_kind(data: Any) -> Any:
 
 
 Connector = Annotated[
-    HttpConnector | KubernetesConnector | McpConnector, Field(discriminator="kind"), BeforeValidator(_known_kind)
+    HttpConnector
+    | KubernetesConnector
+    | McpConnector
+    | LokiConnector
+    | KustoConnector
+    | AzureConnector
+    | GitHubConnector
+    | DevOpsConnector,
+    Field(discriminator="kind"),
+    BeforeValidator(_known_kind),
 ]
 
 
@@ -150,6 +174,6 @@ class Rule(Table):
         return self
 
 
-def variable(name: str) -> str:
-    """The environment variable that holds a connector's address inside the sandbox."""
-    return f"{name.upper().replace('-', '_')}_URL"
+def variable(name: str, what: str = "URL") -> str:
+    """The environment variable that holds a connector's address, or its scope, inside the sandbox."""
+    return f"{name.upper().replace('-', '_')}_{what}"

@@ -10,7 +10,7 @@ from bulkhead.config.base import AnyCase, LocalPath, Source, Table, Url, lower, 
 from bulkhead.wire.addresses import Reach, literal_reach
 from bulkhead.wire.words import EntraKind
 
-_DEVOPS = "499b84ac-1321-427f-aa17-267ca6975798"
+DEVOPS = "499b84ac-1321-427f-aa17-267ca6975798"
 _ENTRA = "https://login.microsoftonline.com"
 
 
@@ -108,7 +108,7 @@ class OAuth(Minted):
         if provider == "github":
             return {"device_url": f"{host}/login/device/code", "token_url": f"{host}/login/oauth/access_token"} | data
         base = f"{host}/{data.get('tenant', 'organizations')}/oauth2/v2.0"
-        scope = {"scope": f"{_DEVOPS}/.default offline_access"} if provider == "azure-devops" else {}
+        scope = {"scope": f"{DEVOPS}/.default offline_access"} if provider == "azure-devops" else {}
         return {"device_url": f"{base}/devicecode", "token_url": f"{base}/token"} | scope | data
 
     @model_validator(mode="after")

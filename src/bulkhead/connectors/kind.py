@@ -1,6 +1,7 @@
 """What a kind of connector consists of, and how its table classifies a request. No I/O."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,6 +10,26 @@ from bulkhead.wire.paths import Pattern, Reading
 from bulkhead.wire.words import Json
 
 Effect = Literal["read", "write", "secret"]
+Headers = list[tuple[str, str]]
+# What became of a write: its state, and a sentence.
+Ending = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A reply that the proxy makes itself."""
+
+    status: int
+    media_type: str
+    body: bytes
+
+    @classmethod
+    def json(cls, status: int, value: object) -> "Raw":
+        return cls(status, "application/json", json.dumps(value).encode() + b"\n")
+
+
+# Makes an error of a status and a message: as JSON, or else whole.
+Shape = Callable[[int, str], Json | str | Raw]
 
 
 @dataclass(frozen=True)
@@ -23,6 +44,10 @@ class Operation:
     media_type: str = ""
     # What the kind's `unpack` made of the body. As text, it goes in the audit log.
     content: object = None
+    # Which of the connector's addresses it is for. The main one's name is empty.
+    site: str = ""
+    # For a batch's member, the host that it names, if any.
+    host: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +79,8 @@ def secret(method: str, path: str) -> Row:
 class Nature:
     writes: bool
     secret: bool
+    # Whether it might act outside what the owner lists, for all that the proxy can tell.
+    unscoped: bool = False
 
     @property
     def effect(self) -> Effect:
@@ -72,6 +99,7 @@ class Place:
 
     name: str
     url: str
+    connector: Connector
     namespace: str | None = None
 
 
@@ -89,6 +117,9 @@ class Proposal:
     body: bytes
     # The object at its path as it is now, if the kind compares and the agent may read it.
     live: bytes | None
+    # Makes a read of the kind's own, if the agent may: a method, a path that is relative to the request's, a query,
+    # headers and a body. It returns the body of a 200.
+    fetch: Callable[[str, str, str, Headers, bytes], bytes | None] = lambda *request: None
 
 
 @dataclass(frozen=True)
@@ -116,21 +147,30 @@ def no_upgrades(operation: Operation) -> str | None:
 class Kind:
     table: tuple[Row, ...]
     # The body of an error that the proxy makes, in a shape that the service's own clients print.
-    error: Callable[[int, str], Json]
+    error: Shape
     # A harmless GET that shows `doctor` whether the address and the credential work.
-    probe: str
-    # One line for the model. {name} and {variable} are filled in.
+    probe: str | Callable[[Connector], str]
+    # One line for the model. {name}, {variable} and {about} are filled in.
     usage: str
+    about: Callable[[Connector], str] = lambda connector: ""
     # Why a request cannot be let through in any mode, if there is a reason.
     objection: Callable[[Operation], str | None] = no_upgrades
+    # Why it is beyond what the owner lists for the connector, if it is.
+    outside: Callable[[Connector, Operation], str | None] = lambda connector, operation: None
+    # What is sent in place of the client's headers of these names.
+    headers: Callable[[Connector, Nature], Mapping[str, str | None]] = lambda connector, nature: {}
     setup: Callable[[list[Place]], Setup] = lambda places: Setup()
     programs: tuple[str, ...] = ()
-    # For a service whose requests differ only in their bodies. It gets the method, the headers and the whole body, and
-    # raises ValueError if the service could read them in another way.
-    unpack: Callable[[str, list[tuple[str, str]], bytes], object] | None = None
-    # For a service whose 200 comes before it has acted. What this makes is fed the reply to a write, and returns the
-    # write's state and a sentence once it knows them.
-    follow: Callable[[], Callable[[bytes], tuple[str, str] | None]] | None = None
+    # For a service whose requests differ only in their bodies. It gets the headers and the whole body, and raises
+    # ValueError if the service could read them in another way.
+    unpack: Callable[[Operation, Headers, bytes], object] | None = None
+    # The requests inside a batch. Each is judged as if it came alone, and the worst decides.
+    members: Callable[[Operation], Sequence[Operation]] = lambda operation: ()
+    # For a service whose status does not say all. It gets the status, the headers and the start of the body.
+    ending: Callable[[Operation, int, dict[str, str], bytes], Ending | None] | None = None
+    # For a service that streams its reply before it has acted. What this makes is fed the reply to a write, and
+    # returns its ending once it knows that.
+    follow: Callable[[], Callable[[bytes], Ending | None]] | None = None
     # Where this gives an answer, the table is not asked.
     judge: Callable[[Connector, Operation], Nature | None] = lambda connector, operation: None
     # Whether a 403 means that the caller's identity lacks permission, so that another's might have it.

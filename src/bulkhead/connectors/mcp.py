@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from bulkhead.config.connectors import Connector, McpConnector, Rule
-from bulkhead.connectors.kind import Description, Kind, Nature, Operation, Proposal, no_upgrades, read
-from bulkhead.wire.text import strict_json
-from bulkhead.wire.words import MIB, Json
+from bulkhead.connectors import bodies
+from bulkhead.connectors.kind import Description, Ending, Headers, Kind, Nature, Operation, Proposal, no_upgrades, read
+from bulkhead.wire.words import Json
 
-MAX_MESSAGE = 4 * MIB
 # The server's stream of events, and the end of a session.
 TABLE = (read("GET", "/**"), read("DELETE", "/**"))
 _ANSWER, _EMPTY_ANSWER = "an answer to the server", "an empty answer to the server"
@@ -36,18 +35,13 @@ class Message:
         return f"{self.method} {self.tool or ''}".strip()
 
 
-def unpack(method: str, headers: list[tuple[str, str]], body: bytes) -> Message | None:
-    if method != "POST":
+def unpack(operation: Operation, headers: Headers, body: bytes) -> Message | None:
+    if operation.method != "POST":
         if body:
             raise ValueError("only a POST may have a body")
         message = None
     else:
-        types = [value for name, value in headers if name in ("content-type", "content-encoding")]
-        if not re.fullmatch(r'(?i)application/json\s*(;\s*charset="?utf-8"?)?', ",".join(types)):
-            raise ValueError("it must be uncompressed UTF-8, sent as application/json")
-        if len(body) > MAX_MESSAGE:
-            raise ValueError(f"a message may have {MAX_MESSAGE // MIB} MiB at most")
-        message = _message(strict_json(body.decode(), rounding=True))
+        message = _message(bodies.parsed(headers, body))
     # A gateway in front of the server may act on these, and never open the body.
     said = {"mcp-method": message and message.method} | ({"mcp-name": message.tool} if message and message.tool else {})
     for name, value in headers:
@@ -121,9 +115,9 @@ class Reply:
     def __init__(self) -> None:
         self._unread = bytearray()
 
-    def __call__(self, data: bytes) -> tuple[str, str] | None:
+    def __call__(self, data: bytes) -> Ending | None:
         self._unread += data.replace(b"\r", b"")
-        if len(self._unread) > MAX_MESSAGE:
+        if len(self._unread) > bodies.MAX_JUDGED:
             return "done", "The server answered at length."
         if self._unread.lstrip().startswith(b"{"):
             return _ending(self._unread) if self._unread.rstrip().endswith(b"}") else None
@@ -132,7 +126,7 @@ class Reply:
         return next(filter(None, map(_ending, messages)), None)
 
 
-def _ending(message: bytes | bytearray) -> tuple[str, str] | None:
+def _ending(message: bytes | bytearray) -> Ending | None:
     with suppress(ValueError, RecursionError, AttributeError, TypeError, KeyError):
         if "error" in (said := json.loads(message)) or said["result"].get("isError"):
             return "failed", "The server answered with an error."

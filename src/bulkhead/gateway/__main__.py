@@ -21,11 +21,16 @@ async def start(settings: Json) -> rpc.Methods:
         await rpc.connect(name, sockets.path("gateway", name)) for name in ("runtime", "proxy", "identity")
     ]
     signers = {sender: each for sender, each in config["alerts"].items() if each}
-    app = build(Cell(runtime, proxy, identity, settings["url"], signers), config)
+    app = build(cell := Cell(runtime, proxy, identity, settings["url"], signers), config)
     for listener in (socket.socket(fileno=fd) for fd in settings["listeners"]):
         server = _server(app, pem if listener.family != socket.AF_UNIX else None)
         tasks.start(server.serve([listener])).add_done_callback(lambda _: os._exit(1))
-    return {}
+    if not settings["telemetry"]["exported"]:
+        return {}
+    from bulkhead.gateway.export import Exporter
+
+    tasks.start((exporter := Exporter(cell, config)).run())
+    return {"flush": exporter.flush}
 
 
 def _server(app: FastAPI, pem: str | None) -> uvicorn.Server:

@@ -10,10 +10,12 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, ValidationError
 
 from bulkhead.gateway.access import Cell
+from bulkhead.gateway.observe import name_by_route, server_span
 from bulkhead.gateway.senders import SENDERS
+from bulkhead.telemetry import meters, trace
 from bulkhead.wire.alerts import Sender
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.words import MIB, check_role
+from bulkhead.wire.words import MIB, Json, check_role
 
 router = APIRouter(prefix="/alerts", tags=["alerts"])
 MAX_DELIVERY = 8 * MIB
@@ -35,6 +37,7 @@ def _route(sender: Sender) -> None:
     async def deliver(request: Request) -> Any:
         """Takes this sender's own webhook. Its alerts are on the disk before the answer is sent."""
         cell: Cell = request.app.state.cell
+        began = time.time_ns()
         if caller := request.scope.get("caller"):
             check_role(caller.name, caller.role, "ingest")
         data = await _body(request)
@@ -48,9 +51,25 @@ def _route(sender: Sender) -> None:
             raise BulkheadError(
                 f"body: it is not JSON, or nests too deeply ({type(error).__name__}: {error})."
             ) from None
-        return {"alerts": await cell.runtime.call("deliver", alerts=[alert.model_dump() for alert in alerts])}
+        receipts = await cell.runtime.call("deliver", alerts=[alert.model_dump() for alert in alerts])
+        for receipt in receipts:
+            _note(request, sender, receipt, began)
+        return {"alerts": receipts}
 
     router.post(f"/{sender}", name=sender, response_model=Receipts, openapi_extra=body)(deliver)
+
+
+def _note(request: Request, sender: Sender, receipt: Json, began: int) -> None:
+    """The delivery that opens an incident is the root of its trace. A repeat is only counted."""
+    meters.count("alerts", sender=sender, outcome=receipt["outcome"])
+    if receipt["outcome"] in ("opened", "reopened", "resolved"):
+        span = server_span(request.scope, parent=trace.of(receipt["incident"]))
+        if span.context and receipt["outcome"] == "opened":
+            span.context, span.parent = span.parent, None
+        span.start, span.attributes["bulkhead.incident"] = began, receipt["incident"]
+        name_by_route(span, request.scope)
+        span.answered(200)
+        span.end()
 
 
 async def _body(request: Request) -> bytes:

@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from bulkhead.gateway import alerts, approvals, audit, calls, incidents, memory, people, threads
+from bulkhead.gateway import alerts, approvals, audit, calls, incidents, memory, observe, people, threads
 from bulkhead.gateway.access import OPEN, PREFIX, Admin, Authenticate, Cell, Reader, response_to
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import well_formed
@@ -45,6 +45,7 @@ def build(cell: Cell, config: Json) -> FastAPI:
         exception_handlers={BulkheadError: _known, RequestValidationError: _malformed},
     )
     app.state.cell = cell
+    app.add_middleware(observe.Traced)
     app.add_middleware(Authenticate, cell=cell)
     router = APIRouter(tags=["cell"])
 
@@ -81,7 +82,7 @@ def build(cell: Cell, config: Json) -> FastAPI:
     async def resume(caller: Admin) -> Any:
         return await cell.proxy.call("pause", token=caller.token, on=False)
 
-    for module in (calls, threads, approvals, alerts, incidents, memory, people, audit):
+    for module in (calls, threads, approvals, alerts, incidents, memory, people, audit, observe):
         app.include_router(module.router, prefix=PREFIX)
     app.include_router(router, prefix=PREFIX)
     _describe_authentication(app)

@@ -13,7 +13,9 @@ from bulkhead.wire.errors import BulkheadError
 
 router = APIRouter(prefix="/approvals", tags=["approvals"])
 
-State = Literal["pending", "approved", "sending", "done", "failed", "unknown", "denied", "expired", "cancelled"]
+State = Literal[
+    "pending", "approved", "sending", "done", "accepted", "failed", "unknown", "denied", "expired", "cancelled"
+]
 
 
 class Approval(BaseModel):
@@ -47,7 +49,7 @@ class Change(BaseModel):
 
 class ApprovalWithBody(Approval):
     changes: list[Change] | None = Field(None, description="How the live object would change, where that is known.")
-    body_decoded: str | None = Field(None, description="A protobuf body, as JSON text.")
+    body_decoded: str | None = Field(None, description="A binary body as text: protobuf as JSON, or a push as a diff.")
     body_base64: str | None = Field(description="Up to 1 MiB of the body. It is erased when the approval ends.")
 
 

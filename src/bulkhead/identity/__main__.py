@@ -5,16 +5,18 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from bulkhead.identity.credentials import Credentials
+from bulkhead.identity.egress import egress
 from bulkhead.identity.grants import Grants
 from bulkhead.identity.logins import Logins
 from bulkhead.identity.people import People
 from bulkhead.identity.schema import MIGRATIONS
 from bulkhead.identity.signatures import Signatures
 from bulkhead.store.database import Database
+from bulkhead.telemetry import trace
 from bulkhead.wire import boot, rpc, sockets
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.tasks import Tasks
-from bulkhead.wire.words import OIDC, Json, Mode
+from bulkhead.wire.words import NETWORK, OIDC, Json, Mode
 
 if TYPE_CHECKING:
     from bulkhead.identity.oidc import SignIn
@@ -29,12 +31,14 @@ async def start(settings: Json) -> rpc.Methods:
     people, oidc = People(db, settings["local_token"]), settings["secrets"].pop(OIDC, {})
     (signatures := Signatures()).take(settings["secrets"])
     credentials = Credentials(settings["secrets"], settings["endpoints"], db)
+    egress.configure(settings["config"]["network"], lambda: k.secret if (k := credentials.keepers.get(NETWORK)) else {})
     logins = Logins(people, credentials)
     grants = Grants(settings["config"]["mode"], list(settings["config"]["connectors"]))
     tasks.start(_refresh_ahead(credentials))
 
     def issue(mode: Mode | None, api_token: str = "", person: str | None = None) -> str:
-        return grants.issue(people.authorize(api_token, "user")["name"] if person is None else person, mode)
+        with trace.Span("issue grant"):
+            return grants.issue(people.authorize(api_token, "user")["name"] if person is None else person, mode)
 
     def for_admins(action: Callable[..., Any]) -> Callable[..., Any]:
         def checked(api_token: str, **params: Any) -> Any:
@@ -65,6 +69,7 @@ async def start(settings: Json) -> rpc.Methods:
                 each.__name__: for_admins(each)
                 for each in (people.add, people.new_token, people.revoke, people.listing)
             },
+            **rpc.observed(),
             "check_signature": signatures.check_signature,
             "begin_login": logins.begin_login,
             "finish_login": logins.finish_login,

@@ -5,15 +5,20 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
+from typing import Any
 from urllib.parse import urlsplit
 
+import requests
 from azure import identity
 from azure.core.credentials import SupportsTokenInfo
 from azure.core.exceptions import AzureError
+from azure.core.pipeline.transport import RequestsTransport
 from azure.storage.blob import BlobServiceClient, generate_container_sas
 
+from bulkhead.identity.egress import egress
 from bulkhead.identity.issuer import TIMEOUT_SECONDS
 from bulkhead.identity.lease import MintError, Token
+from bulkhead.telemetry import trace
 from bulkhead.wire.words import Json
 
 _SAS_LIFE = timedelta(hours=1)
@@ -67,10 +72,34 @@ def _credential(settings: Json) -> Iterator[SupportsTokenInfo]:
 
 @contextmanager
 def _transport(settings: Json) -> Iterator[Json]:
-    options: Json = {"connection_timeout": TIMEOUT_SECONDS, "read_timeout": TIMEOUT_SECONDS, "retry_total": 0}
+    options: Json = {"connection_timeout": TIMEOUT_SECONDS, "read_timeout": TIMEOUT_SECONDS}
     with ExitStack() as files:
+        session = files.enter_context(requests.Session())
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, _Adapter(direct=settings["kind"] == "managed-identity"))
         if settings.get("ca"):
             file = files.enter_context(tempfile.NamedTemporaryFile("w", buffering=1))
             file.write(settings["ca"] + "\n")
             options["connection_verify"] = file.name
-        yield options
+        yield {"transport": RequestsTransport(session=session, session_owner=False, **options), "retry_total": 0}
+
+
+class _Adapter(requests.adapters.HTTPAdapter):
+    """Each request by its own way out, and with a span. A platform's own endpoint is always reached directly."""
+
+    def __init__(self, *, direct: bool) -> None:
+        super().__init__()
+        self._direct = direct
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
+        url = request.url or ""
+        proxy = None if self._direct else egress.proxy_for(url)
+        if not self._direct and (source := egress.source_for(proxy or url)):
+            self.init_poolmanager(1, 1, source_address=(source, 0))
+            if proxy:
+                self.proxy_manager_for(proxy, source_address=(source, 0))
+        options["proxies"] = {"all": proxy} if proxy else {}
+        with trace.outbound(request.method or "", url) as span:
+            response = super().send(request, *args, **options)
+            span.answered(response.status_code)
+        return response

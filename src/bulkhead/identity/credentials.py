@@ -15,6 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 from bulkhead.identity import plugin
 from bulkhead.identity.lease import Lease, MintError, Token
 from bulkhead.store.database import Database
+from bulkhead.telemetry import meters, trace
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import MODEL, EntraKind, Json
 
@@ -29,7 +30,7 @@ MARGINS = {
     "blob-sas": 15 * 60,
     "plugin": 60,
 }
-_REMEMBERED_MASKS = 8
+_REMEMBERED_MASKS = 24
 
 
 def on_the_wire(secret: Json) -> Json:
@@ -48,6 +49,14 @@ def on_the_wire(secret: Json) -> Json:
     masks += (value for name, value in parse_qsl(secret.get("query", "")) if name == "sig")
     masks += filter(None, [secret.get("target")])
     return {"headers": headers, "masks": masks} | {key: secret.get(key) for key in ("query", "target", "certificate")}
+
+
+def for_site(material: Json, site: Json, *, minted: bool) -> Json:
+    """Git on GitHub takes any token as Basic's password. Azure DevOps takes only a personal access token so."""
+    from_entra = site.get("audience") and (minted or (material.get("value") or "").startswith("eyJ"))
+    if site.get("username") is None or material.get("username") is not None or from_entra:
+        return material
+    return material | {"username": site["username"]}
 
 
 class Keeper:
@@ -92,6 +101,20 @@ class Keeper:
         return kept | (await self.leases[audience].get()).material
 
     async def _mint(self, audience: str) -> Token:
+        outcome, about = "failed", {"bulkhead.upstream": self.name, "bulkhead.credential.kind": self.kind}
+        span = trace.Span("get token", "internal", about, begins=True)
+        trace.adopt(span.context)
+        try:
+            token, outcome = await self._from_issuer(audience), "ok"
+            return token
+        except Exception as error:
+            span.failed(error, None if isinstance(error, MintError) else "")  # A library's words may hold the secret.
+            raise
+        finally:
+            span.end()
+            meters.count("token_refreshes", upstream=self.name, outcome=outcome)
+
+    async def _from_issuer(self, audience: str) -> Token:
         if self.kind == "plugin":
             return await plugin.run(self.secret["plugin"])
         if self.kind == "oauth":
@@ -117,6 +140,7 @@ class Keeper:
 class Credentials:
     def __init__(self, secrets: Json, endpoints: Json, db: Database, now: Callable[[], float] = time.time) -> None:
         self.keepers = {name: Keeper(name, endpoints[name]["url"], secret, db, now) for name, secret in secrets.items()}
+        self._endpoints = endpoints
         # A service can echo what it got earlier, or by another connector, and that may still be good.
         self._masks: dict[str, deque[str]] = {}
         hosts = {name: urlsplit(keeper.url).netloc for name, keeper in self.keepers.items()}
@@ -129,12 +153,17 @@ class Credentials:
             self.keepers[name].replace(secret)
             self._remember(self.keepers[name])
 
-    async def credential(self, name: str, audience: str | None = None) -> Json:
-        keeper = self.keepers[name]
+    def site(self, name: str, site: str) -> Json:
+        """How one of a connector's addresses takes its token: the `audience`, and the `username`."""
+        return dict(self._endpoints[name].get("sites", {}).get(site, {}))
+
+    async def credential(self, name: str, audience: str | None = None, site: str = "") -> Json:
+        keeper, where = self.keepers[name], self.site(name, site)
         try:
-            credential = on_the_wire(await keeper.material(audience))
+            material = await keeper.material(audience or where.get("audience"))
+            credential = on_the_wire(for_site(material, where, minted=keeper.kind in MARGINS))
         except MintError as error:
-            whose = "the model" if name == MODEL else f"`{name}`"
+            whose = "the model" if name == MODEL else f"`{name.removeprefix('@')}`"
             raise BulkheadError(
                 f"There is no credential for {whose}. {error} `bulkhead doctor` says more.", error.code
             ) from None
@@ -171,7 +200,7 @@ class Credentials:
         keeper = self.keepers[name]
         found: Json = {}
         try:
-            await keeper.material(None)
+            await keeper.material(self.site(name, "").get("audience"))
         except BulkheadError as error:
             found["problem"] = self._in_full(keeper, error)
         for lease in keeper.leases.values():

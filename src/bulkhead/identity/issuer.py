@@ -6,14 +6,32 @@ from urllib.parse import urlsplit
 
 import httpx2
 
+from bulkhead.identity.egress import egress
 from bulkhead.identity.lease import MintError
+from bulkhead.telemetry import trace
 from bulkhead.wire.words import Json
 
 TIMEOUT_SECONDS = 20
 
 
+class _Transport(httpx2.AsyncBaseTransport):
+    """Each request by its own way out, and with a span."""
+
+    def __init__(self, ca: str | None) -> None:
+        self._trust = ssl.create_default_context(cadata=ca)
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        proxy = egress.proxy_for(url := str(request.url))
+        way = httpx2.AsyncHTTPTransport(verify=self._trust, proxy=proxy, local_address=egress.source_for(proxy or url))
+        with trace.outbound(request.method, url) as span:
+            async with way:
+                await (response := await way.handle_async_request(request)).aread()
+            span.answered(response.status_code)
+        return response
+
+
 def options(ca: str | None) -> Json:
-    return {"verify": ssl.create_default_context(cadata=ca), "trust_env": False, "timeout": TIMEOUT_SECONDS}
+    return {"transport": _Transport(ca), "trust_env": False, "timeout": TIMEOUT_SECONDS}
 
 
 async def ask(url: str, ca: str | None, method: str = "POST", headers: Json | None = None, **request: Any) -> Json:

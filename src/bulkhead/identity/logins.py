@@ -4,7 +4,7 @@ import secrets
 import time
 from typing import TYPE_CHECKING
 
-from bulkhead.identity.credentials import Credentials, on_the_wire
+from bulkhead.identity.credentials import Credentials, for_site, on_the_wire
 from bulkhead.identity.people import People
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import Json
@@ -29,14 +29,16 @@ class Logins:
         await keeper.login.replace(keeper.secret, grant)
         keeper.leases.clear()
 
-    async def begin_personal(self, token: str, name: str) -> Json:
+    async def begin_personal(self, token: str, name: str, site: str) -> Json:
         keeper = self._credentials.keepers[name]
         if not (settings := keeper.secret.get("sign_in") or (keeper.kind == "oauth" and keeper.secret)):
             raise BulkheadError(f"`{name}` has no `sign_in` in agent.toml. Give your credential in another way.")
+        if settings.get("provider") == "entra" and (audience := self._credentials.site(name, site).get("audience")):
+            settings = settings | {"scope": f"{audience}/.default"}
         return await self._begin("personal", token, name, settings)
 
     async def personal(
-        self, token: str, name: str, secret: str | None, certificate: str | None, sign_in: str | None
+        self, token: str, name: str, site: str, secret: str | None, certificate: str | None, sign_in: str | None
     ) -> Json:
         """A person's own credential, in the form that the connector's service takes. None of it is kept."""
         person, own = self._people.authorize(token, "admin")["name"], self._credentials.keepers[name].secret
@@ -47,7 +49,7 @@ class Logins:
             material["username"], colon, material["value"] = secret.partition(":")
             if not colon:
                 raise BulkheadError(f"`{name}` takes Basic credentials, so give yours as USER:PASSWORD.")
-        credential = on_the_wire(material)
+        credential = on_the_wire(for_site(material, self._credentials.site(name, site), minted=bool(sign_in)))
         return credential | {"person": person, "masks": credential["masks"] + self._credentials.masks(name)}
 
     async def _begin(self, purpose: str, token: str, name: str, settings: Json) -> Json:

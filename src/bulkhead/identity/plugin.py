@@ -3,12 +3,20 @@
 import asyncio
 import json
 import math
+import os
 from datetime import datetime
 
+from bulkhead.identity.egress import egress
 from bulkhead.identity.lease import MintError, Token
 from bulkhead.wire.words import Json
 
 _TIMEOUT_SECONDS = 60
+
+
+def _trust() -> dict[str, str]:
+    """With `network.ca_file`, both name a bundle that has it."""
+    bundle = os.environ.get("REQUESTS_CA_BUNDLE")
+    return dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE"), bundle) if bundle else {}
 
 
 async def run(plugin: Json) -> Token:
@@ -20,7 +28,7 @@ async def run(plugin: Json) -> Token:
     try:
         process = await asyncio.create_subprocess_exec(
             *plugin["argv"],
-            env=plugin["env"] | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
+            env=_trust() | egress.variables() | plugin["env"] | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,

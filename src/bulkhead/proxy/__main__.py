@@ -5,15 +5,18 @@ from functools import partial
 from websockets.asyncio.server import unix_serve
 
 from bulkhead.config.agent import Agent
+from bulkhead.connectors.kind import Nature
 from bulkhead.proxy.approvals import Approvals
 from bulkhead.proxy.audit import Audit
 from bulkhead.proxy.calls import Calls
+from bulkhead.proxy.collectors import Collectors
 from bulkhead.proxy.desk import Desk
 from bulkhead.proxy.dialer import Dialer
 from bulkhead.proxy.furnish import furnish
 from bulkhead.proxy.gate import Gate
 from bulkhead.proxy.guest_link import GuestLink
 from bulkhead.proxy.hold import Holding
+from bulkhead.proxy.judge import own_headers
 from bulkhead.proxy.ledger import MIGRATIONS
 from bulkhead.proxy.model import ModelRoute
 from bulkhead.proxy.notify import Channels
@@ -27,7 +30,7 @@ from bulkhead.proxy.writes import writes
 from bulkhead.store.database import Database
 from bulkhead.wire import boot, rpc, seccomp, sockets
 from bulkhead.wire.tasks import Tasks
-from bulkhead.wire.words import CHANNEL, MODEL, Json
+from bulkhead.wire.words import CHANNEL, INSIGHTS, MODEL, NETWORK, OTLP, Json
 
 tasks = Tasks()
 
@@ -37,7 +40,11 @@ async def start(settings: Json) -> rpc.Methods:
     config = Agent.model_validate(settings["config"])
     identity = await rpc.connect("identity compartment", sockets.path("proxy", "identity"))
     endpoints = await identity.call("endpoints")
-    routes, authority, dialer = Routes(config, endpoints), Authority(), Dialer()
+    routes, authority, dialer = (
+        Routes(config, endpoints),
+        Authority(),
+        Dialer(config.network, partial(_proxy_login, identity)),
+    )
 
     db = Database(f"{sockets.STATE}/ledger.db", settings["key"], MIGRATIONS, "ledger")
     audit = Audit(db)
@@ -57,17 +64,22 @@ async def start(settings: Json) -> rpc.Methods:
     gate = Gate(routes, rules, rates, identity, dialer, holding, pause, audit)
     calls = Calls(config.sandbox, env, guest, gate, authority, approvals, asyncio.Semaphore(config.sandbox.calls))
 
-    probes = {name: (route.upstream, route.kind.probe) for name, route in routes.by_name.items()}
+    probes = {name: (route.upstream, route.probe, own_headers(route, _READ)) for name, route in routes.by_name.items()}
     if config.model:
         model = ModelRoute(Upstream.of(MODEL, endpoints[MODEL], config.model), identity, dialer)
         rpc.keep(await asyncio.start_unix_server(model.serve, sockets.path("runtime", "proxy", "model")))
-        probes[MODEL] = (model.upstream, _MODEL_LISTS[config.model.provider])
+        probes[MODEL] = (model.upstream, _MODEL_LISTS[config.model.provider], [])
     for caller in ("gateway", "runtime"):
         serve = partial(calls.serve, from_runtime=caller == "runtime")
         rpc.keep(await unix_serve(serve, sockets.path(caller, "proxy", "calls"), compression=None, ping_interval=None))
     rpc.keep(await asyncio.start_unix_server(guest.attach, sockets.path("sandbox", "proxy", "link")))
     desk = Desk(identity, approvals, holding, pause, guest, audit, config.approvals.allow_own)
-    await rpc.serve(sockets.path("gateway", "proxy"), desk.methods())
+    wanted = {OTLP: config.telemetry, INSIGHTS: config.telemetry.application_insights}
+    collectors = {
+        name: Upstream.of(name, endpoints[name], each) for name, each in wanted.items() if each and name in endpoints
+    }
+    telemetry = {"export": Collectors(collectors, identity, dialer).export, **rpc.observed(audit.announce)}
+    await rpc.serve(sockets.path("gateway", "proxy"), {**desk.methods(), **telemetry})
     channels = {
         name: Upstream.of(CHANNEL + name, endpoints[CHANNEL + name], each)
         for name, each in config.notifications.items()
@@ -90,6 +102,10 @@ async def start(settings: Json) -> rpc.Methods:
     }
 
 
+async def _proxy_login(identity: rpc.Peer) -> str:
+    return str(dict((await identity.call("credential", name=NETWORK))["headers"])["authorization"])
+
+
 async def _expire(approvals: Approvals) -> None:
     """So that the body of an approval that nobody looks at is erased on time."""
     while True:
@@ -97,6 +113,7 @@ async def _expire(approvals: Approvals) -> None:
         await asyncio.sleep(60)
 
 
+_READ = Nature(writes=False, secret=False)
 _MODEL_LISTS = {"openai": "/models", "azure-openai": "/openai/v1/models", "anthropic": "/v1/models"}
 
 seccomp.forbid_running_programs()

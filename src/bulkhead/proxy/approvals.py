@@ -13,15 +13,17 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from bulkhead.proxy import spans
 from bulkhead.proxy.audit import Audit
 from bulkhead.store.database import Database
+from bulkhead.telemetry import trace
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import MIB, ON_BEHALF, Json, new_id, timestamp
 
 TRANSITIONS = {
     "pending": {"approved", "denied", "expired", "cancelled"},
     "approved": {"sending", "failed", "expired", "cancelled"},
-    "sending": {"done", "failed", "unknown"},
+    "sending": {"done", "accepted", "failed", "unknown"},
 }
 MAX_SHOWN_BODY = MIB
 MAX_OPEN = 200
@@ -31,6 +33,8 @@ _COLUMNS = "id, kind, state, scope, digest, created, expires, details, decided_b
 
 def ending_of(status: int) -> tuple[str, str]:
     """A write's state, and a sentence. A server's own error does not say whether it had acted by then."""
+    if status == 202:
+        return "accepted", "The service answered 202: it has taken the request, and has not finished it."
     return "unknown" if status >= 500 else "failed" if status >= 400 else "done", f"The service answered {status}."
 
 
@@ -55,7 +59,7 @@ class Approvals:
         if len(self.open()) >= MAX_OPEN:
             raise BulkheadError(f"{MAX_OPEN} approvals are open already. Decide some first", "conflict")
         id, now = new_id("a"), self._now()
-        details = details | {"body_bytes": len(body)}
+        details = details | {"body_bytes": len(body), "trace": trace.current.get()}
         row = (
             id,
             kind,
@@ -73,6 +77,7 @@ class Approvals:
             self._db.execute(
                 "INSERT INTO approvals VALUES (?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)", *row
             )
+        spans.approval(details | {"approval": id, "kind": kind, "state": "pending"}, None)
         return self.get(id)
 
     def move(self, id: str, state: str, *, by: str | None = None, outcome: str | None = None, status: int = 0) -> bool:
@@ -90,6 +95,7 @@ class Approvals:
                 " body = CASE WHEN ? THEN body END, shown = CASE WHEN ? THEN shown END WHERE id = ?",
                 *(state, by, outcome, status or None, state in TRANSITIONS, state in TRANSITIONS, id),
             )
+        spans.approval(approval | facts, approval["trace"])
         if state not in TRANSITIONS:
             self._db.forget_deleted()
         self._changed.set()

@@ -5,16 +5,19 @@ import hashlib
 import json
 import logging
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bulkhead.store.database import Database
+from bulkhead.telemetry import trace
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import Json, timestamp
 
 GENESIS = "0" * 64
 _BATCH_SECONDS = 0.1
 _MAX_WAITING = 10_000
+_ANNOUNCE_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +32,7 @@ class Audit:
         self._waiting: list[str] = []
         self._timer: asyncio.TimerHandle | None = None
         self._failing = False
+        self._announced, self._announce_at = (0, GENESIS), 0.0
 
     def note(self, event: str, **fields: object) -> None:
         """For calls and reads, which reach the disk in batches."""
@@ -105,6 +109,18 @@ class Audit:
             problem = "The head that was noted is not in the log, which was cut short or written anew since."
         return {"ok": not problem, "entries": count, "head": f"{count}:{head}", "problem": problem}
 
+    def announce(self, at_once: bool) -> None:
+        """Tells telemetry the head, if that has moved, so that a copy of it is kept elsewhere."""
+        if at_once or time.monotonic() >= self._announce_at:
+            self.flush()
+            if (head := self._head()) != self._announced:
+                self._announced, self._announce_at = head, time.monotonic() + _ANNOUNCE_SECONDS
+                trace.event("bulkhead.audit.head", {"head": f"{head[0]}:{head[1]}"})
+
+    def _head(self) -> tuple[int, str]:
+        last = self._db.execute("SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1")
+        return (last[0][0], last[0][1]) if last else (0, GENESIS)
+
     def _flush_batch(self) -> None:
         self._timer = None
         try:
@@ -114,8 +130,7 @@ class Audit:
             log.error("%s", error)
 
     def _append(self, entries: list[str]) -> None:
-        last = self._db.execute("SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1")
-        count, head = last[0] if last else (0, GENESIS)
+        count, head = self._head()
         for seq, entry in enumerate(entries, count + 1):
             head = chained(head, seq, entry)
             self._db.execute("INSERT INTO audit VALUES (?, ?, ?)", seq, entry, head)

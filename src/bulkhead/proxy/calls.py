@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import shlex
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +21,7 @@ from bulkhead.proxy.gate import Gate
 from bulkhead.proxy.grant import Grant
 from bulkhead.proxy.guest_link import GuestLink
 from bulkhead.proxy.tls import Authority
+from bulkhead.telemetry import meters, trace
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.frames import CHUNK, FAILED, MAX_COMMAND, MAX_CONNECTIONS, TIMED_OUT, TOO_LONG, Channel, pack
 from bulkhead.wire.link import Link, Stream
@@ -40,6 +42,7 @@ class CallRequest(BaseModel):
     timeout: float | None = Field(None, gt=0, le=MAX_CALL_SECONDS)
     stdin: bool = False
     escalate: bool = False
+    trace: str | None = None
     # From the runtime.
     id: Id | None = None
     thread: Id | None = None
@@ -79,7 +82,9 @@ class Calls:
                 request = await self._request(await caller.recv(decode=False), from_runtime)
                 await self._queue_up(caller, request.timeout or self.limits.timeout_seconds)
                 try:
-                    end = await self._run(caller, request)
+                    trace.adopt(request.trace)
+                    with trace.Span("call") as span:
+                        end = await self._run(caller, request, span)
                 finally:
                     self.room.release()
             except BulkheadError as error:
@@ -123,7 +128,7 @@ class Calls:
             raise BulkheadError("The runtime's calls belong to a thread, and no others do.", "forbidden")
         return request
 
-    async def _run(self, caller: ServerConnection, request: CallRequest) -> Json:
+    async def _run(self, caller: ServerConnection, request: CallRequest, span: trace.Span) -> Json:
         link = await self.guest.link()
         identity, audit = self.gate.identity, self.gate.audit
         # A thread says who started its turn. Anyone else is who their API token says.
@@ -149,6 +154,11 @@ class Calls:
         end: Json = {"exit_code": FAILED, "problem": "The call was cancelled."}
         running = _Running(self, caller, link, grant)
         scratch = request.thread or (request.scratch and self.guest.lend(grant.person, request.scratch, seconds))
+        span.attributes |= {"bulkhead.call": call, "bulkhead.mode": grant.mode, "enduser.id": grant.person}
+        # Nothing that the guest says is trusted, so its span is made here.
+        process, began = trace.Span("process"), time.monotonic()
+        process.compartment = "sandbox"
+        trace.adopt(process.context)
         try:
             async with grant.clock.running():
                 end = (
@@ -162,6 +172,12 @@ class Calls:
         finally:
             await running.end()
             audit.note("exit", **grant.asker, **end)
+            process.attributes |= {
+                "process.exit.code": end["exit_code"],
+                "error.type": "ended" if "problem" in end else None,
+            }
+            process.end()
+            meters.observe("call_seconds", time.monotonic() - began, outcome="failed" if end["exit_code"] else "ok")
         while not events.empty():
             await caller.send(pack(Channel.EVENT, events.get_nowait()))
         return end

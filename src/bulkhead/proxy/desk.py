@@ -28,7 +28,8 @@ class Desk:
         return rpc.by_name(self.health, *deciding, self.entries, self.verify, self.record)
 
     def health(self) -> Json:
-        return {"sandbox": self.guest.up, "paused": self.pausing.on}
+        pending = sum(each["state"] == "pending" for each in self.approvals.open())
+        return {"sandbox": self.guest.up, "paused": self.pausing.on, "pending": pending}
 
     async def listing(self, token: str, state: str | None, limit: int) -> list[Json]:
         await self._person(token, "reader")
@@ -47,7 +48,7 @@ class Desk:
                 else f"Approval {id} needs your own credential: --credential-file, --kubeconfig or --sign-in."
             )
         if credential:
-            credential = await self.identity.call("personal", token=token, name=approval["credential_of"], **credential)
+            credential = await self.identity.call("personal", token=token, **_destination(approval), **credential)
         # Nothing is awaited from here on, so the request wakes with the yes and the credential together.
         decided = self.approvals.decide(id, digest, "approved", person)
         for ticket in self.holding.holders(id):
@@ -58,7 +59,7 @@ class Desk:
         _, approval = await self._approver(token, id)
         if approval["kind"] != ON_BEHALF:
             raise BulkheadError(f"Approval {id} is sent with the agent's own credential, and needs no sign-in.")
-        return await self.identity.call("begin_personal", token=token, name=approval["credential_of"])
+        return await self.identity.call("begin_personal", token=token, **_destination(approval))
 
     async def deny(self, token: str, id: str, reason: str | None) -> Json:
         person = await self._person(token, "admin")
@@ -98,3 +99,7 @@ class Desk:
 
     async def _person(self, token: str, role: Role) -> str:
         return str((await self.identity.call("authorize", token=token, role=role))["name"])
+
+
+def _destination(approval: Json) -> Json:
+    return {"name": approval["credential_of"], "site": approval["site"]}

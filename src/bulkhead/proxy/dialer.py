@@ -4,17 +4,21 @@ import asyncio
 import socket
 import ssl
 import time
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import lru_cache
 
 import h11
 
+from bulkhead.config.network import Network
 from bulkhead.proxy.refusal import Refusal
-from bulkhead.proxy.routes import Upstream
+from bulkhead.proxy.routes import Address, Upstream
 from bulkhead.proxy.streams import Http, Socket
-from bulkhead.wire.addresses import Reach, literal_reach, reach
+from bulkhead.wire.addresses import Reach, literal_reach, reach, source_for
 from bulkhead.wire.certificates import load_certificate
 from bulkhead.wire.errors import cause
-from bulkhead.wire.words import CHANNEL, MODEL
+from bulkhead.wire.words import MODEL, NETWORK
 
 CONNECT_SECONDS = 10
 _IDLE_SECONDS = 30
@@ -22,9 +26,9 @@ _MAX_IDLE = 32
 
 
 def label(upstream: Upstream) -> str:
-    if upstream.name.startswith(CHANNEL):
-        return upstream.name[1:]
-    return "the model" if upstream.name == MODEL else f"the connector `{upstream.name}`"
+    if upstream.name == MODEL:
+        return "the model"
+    return upstream.name[1:] if upstream.name.startswith("@") else f"the connector `{upstream.name}`"
 
 
 def objection(upstream: Upstream, address: str) -> str | None:
@@ -58,7 +62,9 @@ class Connection(Http):
 
 
 class Dialer:
-    def __init__(self) -> None:
+    def __init__(self, network: Network | None = None, login: Callable[[], Awaitable[str]] | None = None) -> None:
+        """`login` gives the value of Proxy-Authorization."""
+        self._network, self._login = network or Network(), login
         self._idle: dict[tuple[Upstream, str | None], list[Connection]] = {}
 
     async def connect(
@@ -77,7 +83,7 @@ class Dialer:
             context = trust(upstream.ca, certificate) if upstream.address.scheme == "https" else None
             return Connection(await self._dial(upstream, context), key)
         except ssl.SSLCertVerificationError as error:
-            advice = "Check its ca_file, or the certificate authority in its kubeconfig"
+            advice = "Check its ca_file or network.ca_file, or the certificate authority in its kubeconfig"
             raise Refusal(
                 502, f"the certificate of {where} is not trusted ({error.verify_message}). {advice}"
             ) from None
@@ -98,11 +104,19 @@ class Dialer:
             connection.socket.close()
 
     async def _dial(self, upstream: Upstream, context: ssl.SSLContext | None) -> Socket:
+        host = upstream.address.host
+        name = (upstream.server_name or host) if context else None
+        if self._network.proxied(host):
+            return await self._tunnel(upstream, context, name)
+        vetted = replace(upstream, private=True) if host in self._network.hosts else upstream
+        return await self._first(vetted, context, name)
+
+    async def _first(self, upstream: Upstream, context: ssl.SSLContext | None, name: str | None) -> Socket:
+        """The first of its addresses that answers."""
         addresses = await asyncio.wait_for(self.resolve(upstream.address.host), CONNECT_SECONDS)
         for address in addresses:
             if reason := objection(upstream, address):
                 raise Refusal(403, reason)
-        name = (upstream.server_name or upstream.address.host) if context else None
         failure = OSError()
         for address in addresses[:4]:
             try:
@@ -113,6 +127,39 @@ class Dialer:
                 failure = error
         raise failure
 
+    async def _tunnel(self, upstream: Upstream, context: ssl.SSLContext | None, name: str | None) -> Socket:
+        """Through the corporate proxy. It resolves the name, so only a literal address can be checked here."""
+        address = upstream.address
+        if literal_reach(address.host) and (reason := objection(upstream, address.host)):
+            raise Refusal(403, reason)
+        target = f"[{address.host}]:{address.port}" if ":" in address.host else f"{address.host}:{address.port}"
+        headers, where = [("host", target)], f"network.proxy ({self._network.proxy})"
+        if self._network.proxy_credential and self._login:
+            headers.append(("proxy-authorization", await self._login()))
+        proxy = Upstream(NETWORK, Address("http", *self._network.proxy_address), None, None, True, True)
+        with ExitStack() as on_failure:
+            try:
+                on_failure.callback((stream := await self._first(proxy, None, None)).close)
+                async with asyncio.timeout(2 * CONNECT_SECONDS):
+                    await (http := Http(h11.CLIENT, stream)).send(
+                        h11.Request(method="CONNECT", target=target, headers=headers), h11.EndOfMessage()
+                    )
+                    reply = await http.next()
+            except (OSError, h11.ProtocolError) as error:
+                why = cause(error) if isinstance(error, OSError) else "it does not speak HTTP"
+                raise Refusal(502, f"{where} is unreachable ({why})") from None
+            if (status := getattr(reply, "status_code", "nothing")) != 200:
+                advice = (
+                    "Check network.proxy_credential"
+                    if status in (401, 407)
+                    else "Allow it there, or list it in no_proxy"
+                )
+                raise Refusal(502, f"{where} answered {status} when asked for {target}. {advice}")
+            if context:
+                await asyncio.wait_for(stream.start_tls(context, name), CONNECT_SECONDS)
+            on_failure.pop_all()
+        return stream
+
     async def resolve(self, host: str) -> list[str]:
         if host != "localhost" and literal_reach(host):
             return [host]
@@ -120,4 +167,8 @@ class Dialer:
         return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
     async def open(self, address: str, port: int, context: ssl.SSLContext | None, name: str | None) -> Socket:
-        return Socket(*await asyncio.open_connection(address, port, ssl=context, server_hostname=name))
+        source = source_for(self._network.source_address, address)
+        local = (source, 0) if source else None
+        return Socket(
+            *await asyncio.open_connection(address, port, ssl=context, server_hostname=name, local_addr=local)
+        )

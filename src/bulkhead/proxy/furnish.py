@@ -3,6 +3,7 @@
 import base64
 
 from bulkhead.config.connectors import variable
+from bulkhead.config.platforms import Platform
 from bulkhead.connectors import KINDS
 from bulkhead.connectors.kind import Place
 from bulkhead.proxy.routes import Routes
@@ -36,9 +37,14 @@ def furnish(routes: Routes, ca: str) -> tuple[dict[str, str], list[Json]]:
     listed: list[str] = []
     for name, kind in KINDS.items():
         mine = [route for route in routes.by_name.values() if route.kind is kind]
-        if places := [Place(route.name, str(route.inside), route.namespace) for route in mine]:
+        if places := [Place(route.name, str(route.inside), route.connector, route.namespace) for route in mine]:
             setup = kind.setup(places)
             env |= setup.env | {variable(place.name): place.url for place in places}
+            env |= {
+                variable(place.name, "SCOPE"): "\n".join(place.connector.scopes)
+                for place in places
+                if isinstance(place.connector, Platform)
+            }
             files |= setup.files
             listed += (f"{place.name}:{name}" for place in places)
     env["BULKHEAD_CONNECTORS"] = " ".join(listed)
@@ -46,7 +52,7 @@ def furnish(routes: Routes, ca: str) -> tuple[dict[str, str], list[Json]]:
         {
             "path": f"{SETUP_DIR}/{name}",
             "data": base64.b64encode(text.encode()).decode(),
-            "executable": name in _INSTALLERS,
+            "executable": name.startswith("bin/"),
         }
         for name, text in files.items()
     ]

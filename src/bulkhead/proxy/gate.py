@@ -4,32 +4,35 @@ import asyncio
 import logging
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import h11
 
-from bulkhead.connectors import http
-from bulkhead.connectors.kind import Description, Operation, Proposal
-from bulkhead.proxy import policy
-from bulkhead.proxy.approvals import MAX_SHOWN_BODY, ending_of
+from bulkhead.connectors import git, http
+from bulkhead.connectors.azure import login
+from bulkhead.connectors.kind import Ending, Raw, Shape
+from bulkhead.proxy import policy, preview, spans
+from bulkhead.proxy.approvals import ending_of
 from bulkhead.proxy.audit import Audit
 from bulkhead.proxy.dialer import Dialer
 from bulkhead.proxy.grant import Grant
 from bulkhead.proxy.hold import Holding, Ticket, Withheld
+from bulkhead.proxy.judge import as_sent, judge
 from bulkhead.proxy.passage import Passage
 from bulkhead.proxy.pause import Pause
 from bulkhead.proxy.rate import Rate
 from bulkhead.proxy.refusal import Refusal
-from bulkhead.proxy.relay import Outbound, Relay, refuse, whole_body
+from bulkhead.proxy.relay import Outbound, Relay, refuse, respond, whole_body
 from bulkhead.proxy.request import Request, parse
-from bulkhead.proxy.routes import Address, Routes
+from bulkhead.proxy.routes import Address, Route, Routes
 from bulkhead.proxy.streams import Http
-from bulkhead.wire import paths, rpc
+from bulkhead.wire import rpc
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import one_line
 from bulkhead.wire.words import KIB, MIB, ON_BEHALF, WRITE, Json
 
 MAX_AUDITED_URL = 2000
-_LIVE_SECONDS = 5
+_LOOK_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -57,12 +60,17 @@ class Gate:
             refusal = _as_refusal(error)
             record["error"] = str(refusal)
             route = self.routes.by_name.get(record.get("connector", ""))
-            await refuse(client, refusal, (route.kind if route else http.KIND).error, record["method"])
+            await refuse(client, refusal, _error_shape(route, target), record["method"])
         finally:
             self.audit.note("request", **grant.asker, **record)
             grant.tell({"type": "request", **record})
+            spans.request(record)
 
     async def _pass(self, client: Http, request: Request, grant: Grant, record: Json) -> None:
+        if request.origin.origin == login.ORIGIN:
+            record |= {"decision": "pass", "reason": "a placeholder token, made here", "effect": "read", "status": 200}
+            await respond(client, Raw.json(200, login.token(request.query)), [], request.method)
+            return
         passage = await self._classify(client, request, grant, record)
         decision = self._decide(passage)
         self.audit.check()
@@ -75,13 +83,13 @@ class Gate:
             if decision.verdict == "pass" and request.length == 0 and not (passage.nature.writes or grant.escalates):
                 relays.enter_context(client.while_awaited())  # A silent server would otherwise keep its connection.
             if decision.verdict == "ask":
-                await self._describe(passage)
+                await preview.describe(passage, partial(self._look, passage))
                 async with self.holding.permit(passage, WRITE, decision.reason) as ticket:
                     relay = await self._send(passage, relays, ticket)
             else:
                 relay = await self._send(passage, relays, None)
             if await self._lacks_permission(passage, relay, decision):
-                await self._describe(passage)
+                await preview.describe(passage, partial(self._look, passage))
                 with suppress(Withheld):  # Without a yes, the client gets the service's own refusal.
                     reason = "the service says that the agent's own identity may not do this"
                     async with self.holding.permit(passage, ON_BEHALF, reason) as ticket:
@@ -91,34 +99,28 @@ class Gate:
             if "bytes" not in record:
                 record["bytes"] = await relay.answer(client)
 
-    async def _classify(self, client: Http, request: Request, grant: Grant, record: Json) -> Passage:
+    async def _classify(
+        self, client: Http, request: Request, grant: Grant, record: Json, body: bytes | None = None
+    ) -> Passage:
+        """Without `body`, it is the client's, which is read here if the connector's kind must see it."""
         route, path = self.routes.match(request.origin, request.path)
-        outbound = Outbound(request, route.upstream, path, client.body())
-        record |= {"connector": route.name, "url": outbound.url[:MAX_AUDITED_URL]}
+        url = Outbound(request, route.upstream, path, b"").url
+        record |= {"connector": route.name, "url": url[:MAX_AUDITED_URL]}
         if route.name not in grant.connectors:
             raise Refusal(403, f"this call's grant does not include the connector `{route.name}`")
-        media_type = ",".join(
-            v.partition(";")[0].strip().lower() for name, v in request.headers if name == "content-type"
-        )
-        operation = Operation(request.method, paths.readings(path), request.query, bool(request.upgrade), media_type)
-        if route.kind.unpack:
-            outbound = replace(outbound, body=await whole_body(client, request))
-            try:
-                operation = replace(
-                    operation, content=route.kind.unpack(request.method, request.headers, outbound.held)
-                )
-            except ValueError as error:
-                raise Refusal(400, f"it cannot be judged: {one_line(str(error))}") from None
-            record |= {"operation": one_line(str(operation.content))} if operation.content else {}
-        nature = route.classify(operation)
-        record["effect"] = nature.effect
-        if objection := route.kind.objection(operation):
-            raise Refusal(403, objection)
-        rules = policy.applying(self.rules, route.name, operation, route.inside.prefix)
-        return Passage(client, grant, route, outbound, operation, nature, rules, record)
+        if body is None and route.kind.unpack:
+            body = await whole_body(client, request)
+        found = judge(route, request, path, body or b"", self.rules)
+        record |= {"operation": one_line(str(found.operation.content))} if found.operation.content else {}
+        record["effect"] = found.nature.effect
+        if found.objection:
+            raise Refusal(403, found.objection)
+        sent = as_sent(route, request, found.nature)
+        outbound = Outbound(sent, route.upstream, path, client.body() if body is None else body)
+        return Passage(client, grant, route, outbound, found, record)
 
     def _decide(self, passage: Passage) -> policy.Decision:
-        decision = policy.decide(passage.nature, self.pause.cap(passage.grant.mode), passage.rules)
+        decision = passage.judgement.decide(self.pause.cap(passage.grant.mode))
         if decision.verdict == "refuse":
             raise Refusal(403, decision.reason + self.pause.remark())
         return decision
@@ -136,7 +138,7 @@ class Gate:
 
         if not (credential := ticket and ticket.credential):
             try:
-                credential = await self.identity.call("credential", name=name)
+                credential = await self.identity.call("credential", name=name, site=passage.route.upstream.site)
             except BulkheadError as error:
                 raise Refusal(502, str(error)) from None
         record |= {"identity": credential.get("person", "agent"), "approval": ticket and ticket.id}
@@ -146,7 +148,8 @@ class Gate:
             await self._settle(passage, relay, ticket)
         if status == 401 and "person" not in credential:
             await self.identity.call("rejected", name=name)
-        if status == 429 and not passage.nature.writes:  # To a write it can mean only that one resource is busy.
+        # GitHub throttles with a 403. To a write, either can mean only that one resource is busy.
+        if status in (403, 429) and not passage.nature.writes:
             self.rates[passage.route.name].throttled(relay.headers.get("retry-after", ""))
         return relay
 
@@ -161,7 +164,7 @@ class Gate:
                     ticket.answered(record["status"], *ending)
 
         if not follow or record["status"] != 200:
-            end(ending_of(record["status"]))
+            end(await _ending(passage, relay))
             return
         reader = follow()
         record["bytes"] = await relay.answer(
@@ -182,32 +185,32 @@ class Gate:
         offered, grant.escalates = grant.escalates, False
         return offered
 
-    async def _describe(self, passage: Passage) -> None:
-        """For the approver. If it fails, the exact request is still shown, with a plain sentence."""
-        outbound, kind = passage.outbound, passage.route.kind
-        if not passage.description and len(outbound.held) <= MAX_SHOWN_BODY:
-            live = await self._live(passage) if kind.compares(passage.operation) else None
-            with suppress(Exception):
-                passage.description = await asyncio.to_thread(
-                    kind.describe, Proposal(passage.operation, outbound.held, live)
-                )
-        plain = Description(f"{outbound.request.method} {outbound.path or '/'} on {passage.route.name}")
-        found = passage.description or plain
-        passage.description = replace(found, summary=one_line(found.summary, 500))
-
-    async def _live(self, passage: Passage) -> bytes | None:
-        """The object as it is now, by a GET that is judged and recorded like one from the call itself."""
-        original, record = passage.outbound.request, {"method": "GET", "decision": "pass", "reason": "to show a diff"}
-        request = replace(original, method="GET", query="", headers=[("accept", "application/json")], upgrade=None)
+    async def _look(self, passage: Passage, request: Request, body: bytes) -> bytes | None:
+        """A read for the approver's sake, which is judged and recorded like one from the call itself."""
+        record = {"method": request.method, "decision": "pass", "reason": "to show a diff"}
         with suppress(Refusal, OSError, h11.ProtocolError), ExitStack() as relays:
-            look = await self._classify(passage.client, request, passage.grant, record)
+            look = await self._classify(passage.client, request, passage.grant, record, body)
             if look.nature.effect == "read" and self._decide(look).verdict == "pass":
-                look.outbound = replace(look.outbound, body=b"")
                 relays.callback(lambda: self.audit.note("request", **passage.grant.asker, **record))
-                async with asyncio.timeout(_LIVE_SECONDS):
+                async with asyncio.timeout(_LOOK_SECONDS):
                     relay = await self._send(look, relays, None)
                     return await relay.peek(4 * MIB) if look.record["status"] == 200 else None
         return None
+
+
+async def _ending(passage: Passage, relay: Relay) -> Ending:
+    status, tell = passage.record["status"], passage.route.kind.ending
+    if not tell or status >= 300:
+        return ending_of(status)
+    body = await relay.peek(MIB)
+    try:
+        return tell(passage.operation, status, relay.headers, body) or ending_of(status)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return "unknown", f"The service answered {status}, and its reply does not say what it did. Check the service."
+
+
+def _error_shape(route: Route | None, target: str) -> Shape:
+    return git.error_shape(target) or (route.kind if route else http.KIND).error
 
 
 def _as_refusal(error: Exception) -> Refusal:

@@ -19,6 +19,7 @@ from bulkhead.wire.words import ON_BEHALF, Json
 _INCIDENTAL = {
     *("user-agent", "kubectl-command", "kubectl-session", "sec-websocket-key", "date"),
     *("traceparent", "tracestate", "x-request-id", "x-ms-client-request-id", "mcp-session-id"),
+    *("x-ms-correlation-request-id", "x-tfs-session"),
 }
 
 
@@ -109,7 +110,8 @@ class Holding:
             "turn": grant.turn,
             "command": grant.command,
             "connector": passage.route.name,
-            "upstream": str(outbound.upstream.address),
+            "upstream": str(passage.route.main),
+            "site": outbound.upstream.site,
             "credential_of": outbound.upstream.name,
             "summary": description.summary,
             "method": outbound.request.method,

@@ -13,10 +13,11 @@ from bulkhead.proxy.relay import Outbound, Relay, refuse, whole_body
 from bulkhead.proxy.request import Request, parse
 from bulkhead.proxy.routes import Address, Upstream
 from bulkhead.proxy.streams import Http, Socket
+from bulkhead.telemetry import trace
 from bulkhead.wire import rpc
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.tasks import race
-from bulkhead.wire.words import MODEL
+from bulkhead.wire.words import MODEL, TRACE_HEADER
 
 # The key often opens more than inference: files, fine-tuning, the account.
 _INFERENCE = re.compile(r"/v1/messages|(/openai/v1|/openai/deployments/[\w.-]+)?/chat/completions")
@@ -41,6 +42,7 @@ class ModelRoute:
             writer.close()
 
     async def _handle(self, client: Http, event: h11.Request) -> None:
+        trace.adopt(dict(event.headers).get(TRACE_HEADER.encode(), b"").decode("latin-1"))
         try:
             request = parse(event, _INSIDE)
             if request.method != "POST" or request.upgrade or not _INFERENCE.fullmatch(request.path):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bulkhead.connectors.kind import Description, Nature, Operation
 from bulkhead.proxy.grant import Grant
-from bulkhead.proxy.policy import OwnerRule
+from bulkhead.proxy.judge import Judgement
 from bulkhead.proxy.relay import Outbound
 from bulkhead.proxy.routes import Route
 from bulkhead.proxy.streams import Http
@@ -17,9 +17,15 @@ class Passage:
     grant: Grant
     route: Route
     outbound: Outbound
-    operation: Operation
-    nature: Nature
-    rules: list[OwnerRule]
+    judgement: Judgement
     # Its entry in the audit log.
     record: Json
     description: Description | None = None
+
+    @property
+    def operation(self) -> Operation:
+        return self.judgement.operation
+
+    @property
+    def nature(self) -> Nature:
+        return self.judgement.nature

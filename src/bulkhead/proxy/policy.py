@@ -65,6 +65,8 @@ def decide(nature: Nature, mode: Mode, rules: Sequence[OwnerRule]) -> Decision:
         return Decision("refuse", "it is a write, and this call is in read-only mode. Describe the change instead")
     if ask := first("ask"):
         return Decision("ask", f"{ask.name} asks for approval")
+    if nature.unscoped:
+        return Decision("ask", "the proxy cannot tell whether it stays within the listed repositories")
     if allow := first("allow"):
         return Decision("pass", f"{allow.name} allows it")
     if not nature.writes:

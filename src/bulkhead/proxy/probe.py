@@ -5,16 +5,16 @@ import asyncio
 from bulkhead.proxy.dialer import CONNECT_SECONDS, Dialer
 from bulkhead.proxy.refusal import Refusal
 from bulkhead.proxy.relay import Outbound, Relay
-from bulkhead.proxy.request import Request
+from bulkhead.proxy.request import Headers, Request
 from bulkhead.proxy.routes import Upstream
 from bulkhead.wire import rpc
 from bulkhead.wire.errors import BulkheadError
 
 
-async def probe(upstream: Upstream, target: str, identity: rpc.Peer, dialer: Dialer) -> int:
+async def probe(upstream: Upstream, target: str, headers: Headers, identity: rpc.Peer, dialer: Dialer) -> int:
     """Returns the status."""
     path, _, query = target.partition("?")
-    request = Request("GET", upstream.address, path, query, [], 0, None)
+    request = Request("GET", upstream.address, path, query, headers, 0, None)
     credential = await identity.call("credential", name=upstream.name)
     try:
         async with asyncio.timeout(2 * CONNECT_SECONDS):

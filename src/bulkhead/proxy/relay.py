@@ -1,6 +1,5 @@
 """Sends one judged request upstream with its credential, and streams the reply back, scrubbed."""
 
-import json
 import zlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -11,14 +10,16 @@ from urllib.parse import parse_qsl, unquote
 
 import h11
 
+from bulkhead.connectors.kind import Raw, Shape
 from bulkhead.proxy.dialer import Connection, Dialer, label
 from bulkhead.proxy.refusal import Refusal
 from bulkhead.proxy.request import HOP_BY_HOP, Headers, Request
 from bulkhead.proxy.routes import Upstream
 from bulkhead.proxy.scrub import Inflater, Scrubber
 from bulkhead.proxy.streams import Http
+from bulkhead.telemetry import trace
 from bulkhead.wire.tasks import race
-from bulkhead.wire.words import MIB, Json
+from bulkhead.wire.words import CHANNEL, MIB, Json
 
 Reply = h11.Response | h11.InformationalResponse
 
@@ -73,11 +74,16 @@ class Relay:
         self._scrubber = Scrubber(credential["masks"], cache=not self._once)
         self._server: Connection | None = None
         self._peeked = b""
+        upstream = outbound.upstream
+        url = f"{upstream.address.origin}/REDACTED" if upstream.name.startswith(CHANNEL) else outbound.url
+        self._span = trace.outbound(outbound.request.method, url)
+        self._span.attributes["bulkhead.upstream"] = upstream.name
 
     def __enter__(self) -> "Relay":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._span.end(error)
         if self._server and self._once:
             self._server.socket.close()
         elif self._server:
@@ -98,6 +104,7 @@ class Relay:
                     pass
                 if isinstance(event, Reply):
                     self._reply = event
+                    self._span.answered(event.status_code)
                     return event.status_code
             except (OSError, h11.ProtocolError):
                 pass
@@ -217,7 +224,13 @@ class Relay:
             data = await client.stream.read()
 
 
-async def refuse(client: Http, refusal: Refusal, shape: Callable[[int, str], Json], method: str = "") -> None:
+async def refuse(client: Http, refusal: Refusal, shape: Shape, method: str = "") -> None:
+    said = shape(refusal.status, refusal.message)
+    headers = [("bulkhead-refused", "true"), *([("retry-after", str(refusal.retry_after))] * bool(refusal.retry_after))]
+    await respond(client, said if isinstance(said, Raw) else Raw.json(refusal.status, said), headers, method)
+
+
+async def respond(client: Http, reply: Raw, headers: Headers, method: str) -> None:
     """Answer in the service's place, unless its own reply has begun."""
     if client.h11.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
         return
@@ -228,13 +241,10 @@ async def refuse(client: Http, refusal: Refusal, shape: Callable[[int, str], Jso
             async for data in client.body():
                 if (discarded := discarded + len(data)) > 4 * MAX_HELD_BODY:
                     break
-    status = refusal.status
-    body = json.dumps(shape(status, refusal.message)).encode() + b"\n"
-    headers = [("content-type", "application/json"), ("content-length", str(len(body))), ("connection", "close")]
-    headers += [("retry-after", str(refusal.retry_after))] if refusal.retry_after else []
+    framing = [("content-type", reply.media_type), ("content-length", str(len(reply.body))), ("connection", "close")]
     await client.send(
-        h11.Response(status_code=status, headers=[*headers, ("bulkhead-refused", "true")], reason=_phrase(status)),
-        *([] if method == "HEAD" else [h11.Data(body)]),
+        h11.Response(status_code=reply.status, headers=framing + headers, reason=_phrase(reply.status)),
+        *([] if method == "HEAD" else [h11.Data(reply.body)]),
         h11.EndOfMessage(),
     )
 

@@ -8,6 +8,7 @@ import h11
 from bulkhead.proxy.refusal import Refusal
 from bulkhead.proxy.routes import Address
 from bulkhead.wire import paths
+from bulkhead.wire.words import TRACE_HEADER
 
 Headers = list[tuple[str, str]]
 
@@ -22,6 +23,8 @@ _DROPPED = re.compile(
             "host|content-length|expect|accept-encoding|http2-settings",
             # Who is asking.
             "authorization|proxy-.*|cookie|impersonate-.*|x-remote-.*|x-auth-request-.*|x-webauth-.*|sudo",
+            "x-ms-authorization-auxiliary",
+            TRACE_HEADER,
             # What is asked for, past the method and the path that were judged.
             "x-(http-)?method(-override)?|x-(original|rewrite)-.*|x-forwarded-.*|forwarded|x-real-ip|x-envoy-.*",
             # A credential in a reply must arrive whole and uncompressed, or it could not be masked.

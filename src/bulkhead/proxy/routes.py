@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from bulkhead.config.agent import Agent
-from bulkhead.config.connectors import Connector, HttpConnector, WebConnector
+from bulkhead.config.connectors import Connector, Correctable, WebConnector
 from bulkhead.config.credentials import Service
+from bulkhead.config.platforms import Platform
 from bulkhead.connectors import KINDS
 from bulkhead.connectors.kind import Kind, Nature, Operation, classify, read, secret, write
 from bulkhead.proxy.refusal import Refusal
@@ -61,6 +62,8 @@ class Upstream:
     server_name: str | None
     private: bool
     plain_http: bool
+    # Which of a connector's addresses it is. The credential depends on that.
+    site: str = ""
 
     @classmethod
     def of(cls, name: str, endpoint: Json, settings: Service | Connector) -> "Upstream":
@@ -72,6 +75,7 @@ class Upstream:
 @dataclass(frozen=True)
 class Route:
     name: str
+    connector: Connector
     kind: Kind
     classify: Callable[[Operation], Nature]
     inside: Address
@@ -79,6 +83,12 @@ class Route:
     namespace: str | None
     # Of whoever checks the credential, which for a connector with `via` is the cluster.
     lacks_permission: Callable[[dict[str, str], bytes], bool]
+    # The connector's own address, whichever of its sites this route leads to.
+    main: Address
+
+    @property
+    def probe(self) -> str:
+        return self.kind.probe if isinstance(self.kind.probe, str) else self.kind.probe(self.connector)
 
 
 class Routes:
@@ -90,7 +100,7 @@ class Routes:
             upstream = _upstream(name, config, endpoints)
             real = upstream.address
             alias = Address(real.scheme, f"{name.lower().replace('_', '-')}.bulkhead.internal", _PORTS[real.scheme])
-            addresses = [alias]
+            addresses = [real if isinstance(connector, Platform) else alias]
             if isinstance(connector, WebConnector) and connector.url:
                 addresses = [replace(alias, prefix=real.prefix)]
                 if urls[connector.url] == 1:  # Otherwise only the made-up name says whose credential is meant.
@@ -99,15 +109,26 @@ class Routes:
             namespace = endpoints.get(name, {}).get("namespace")
             refused = KINDS[config.connectors[upstream.name].kind].lacks_permission
             route = Route(
-                name, KINDS[connector.kind], _classifier(connector), addresses[0], upstream, namespace, refused
+                name,
+                connector,
+                KINDS[connector.kind],
+                _classifier(connector),
+                addresses[0],
+                upstream,
+                namespace,
+                refused,
+                real,
             )
             self.by_name[name] = route
-            for address in addresses:
-                self._by_origin.setdefault(address.origin, []).append((address.prefix, route))
+            ways = [(address, route) for address in addresses]
+            if isinstance(connector, Platform):
+                ways = [(each.inside, each) for each in _sites(route, connector)]
+            for address, each in ways:
+                self._by_origin.setdefault(address.origin, []).append((address.prefix, each))
 
     def match(self, origin: Address, path: str) -> tuple[Route, str]:
         """The connector with the longest prefix of `path`, and the rest of the path."""
-        candidates = self._by_origin.get(origin.origin, [])
+        candidates = self._by_origin.get(origin.origin, []) or self._regional(origin)
         for prefix, route in sorted(candidates, key=lambda candidate: -len(candidate[0])):
             if path == prefix or path.startswith(prefix + "/"):
                 return route, path[len(prefix) :]
@@ -120,6 +141,22 @@ class Routes:
             f"{origin.origin}{path[:200]} belongs to no connector, and the sandbox reaches nothing else. "
             f"The connectors are: {declared}. The agent's owner can declare more in agent.toml",
         )
+
+    def _regional(self, origin: Address) -> list[tuple[str, Route]]:
+        label, _, rest = origin.host.partition(".")
+        if not re.fullmatch("[a-z0-9]{1,40}", label):
+            return []
+        return [
+            (prefix, replace(route, inside=origin, upstream=replace(route.upstream, address=origin)))
+            for prefix, route in self._by_origin.get(replace(origin, host=f"*.{rest}").origin, [])
+        ]
+
+
+def _sites(primary: Route, platform: Platform) -> Iterator[Route]:
+    for key, site in platform.sites.items():
+        address = Address.parse(site.url.replace("://*.", "://"))
+        address = replace(address, host=f"*.{address.host}") if "://*." in site.url else address
+        yield replace(primary, inside=address, upstream=replace(primary.upstream, address=address, site=key))
 
 
 def _upstream(name: str, config: Agent, endpoints: Json) -> Upstream:
@@ -134,7 +171,7 @@ def _upstream(name: str, config: Agent, endpoints: Json) -> Upstream:
 
 def _classifier(connector: Connector) -> Callable[[Operation], Nature]:
     rows = (kind := KINDS[connector.kind]).table
-    if isinstance(connector, HttpConnector):
+    if isinstance(connector, Correctable):
         for row, operations in ((read, connector.read), (write, connector.write), (secret, connector.secret)):
             rows += tuple(row(*operation.split()) for operation in operations)
     return lambda operation: kind.judge(connector, operation) or classify(rows, operation)

@@ -1,6 +1,7 @@
 """Byte streams, and HTTP/1.1 on top of them."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
@@ -37,6 +38,9 @@ class Socket:
 
     def close(self) -> None:
         self._writer.close()
+
+    async def start_tls(self, context: ssl.SSLContext, name: str | None) -> None:
+        await self._writer.start_tls(context, server_hostname=name)
 
     @property
     def closed(self) -> bool:

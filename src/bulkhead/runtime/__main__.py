@@ -1,5 +1,6 @@
 import os
 from collections.abc import Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from bulkhead.runtime.oncall.queue import Queue
 from bulkhead.runtime.oncall.reflection import reflect
 from bulkhead.runtime.oncall.schedules import Schedules
 from bulkhead.runtime.threads import Threads
+from bulkhead.runtime.usage import usage
 from bulkhead.store.blobs import Folder, Sealed
 from bulkhead.store.sqlcipher import SqlcipherDocuments
 from bulkhead.wire import boot, rpc, seccomp, sockets
@@ -40,7 +42,8 @@ async def start(settings: Json) -> rpc.Methods:
     outboxes = [Outbox(name, channel, store, proxy) for name, channel in config.notifications.items()]
     News(config, threads, incidents, outboxes)
     desk = Desk(incidents, schedules, queue, threads, settings["temporary"])
-    await rpc.serve(sockets.path("gateway", "runtime"), {**threads.methods(), **desk.methods(), **memory.methods()})
+    offered = {**threads.methods(), **desk.methods(), **memory.methods(), **rpc.observed()}
+    await rpc.serve(sockets.path("gateway", "runtime"), offered | {"usage": partial(usage, store)})
     if not settings["temporary"]:
         _for_good(queue.run(), *(outbox.run() for outbox in outboxes))
         if config.model:

@@ -12,6 +12,7 @@ from bulkhead.runtime.excerpt import readable
 from bulkhead.runtime.redact import redact_text
 from bulkhead.runtime.transcript import transcript
 from bulkhead.runtime.turn import Turn
+from bulkhead.telemetry import meters, trace
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import json_in
 from bulkhead.wire.words import MIB, Json
@@ -76,6 +77,10 @@ class Hooks:
                     self._rejections[number] += 1
                 else:
                     outcome, blocks = "overruled", False
+            meters.count("hooks", on=event, outcome=outcome)
+            trace.event(
+                "bulkhead.hook", {"hook": number, "on": event, "tool": tool, "outcome": outcome, "blocked": blocks}
+            )
             if outcome != "allowed" or more:
                 said = {"reason": reason or more}
                 await turn.thread.add("hook", raw=said, hook=number, on=event, outcome=outcome, blocked=blocks)

@@ -55,12 +55,15 @@ class Investigator:
                     return await self._investigate(turn)
             except ExceptionGroup as group:
                 raise group.exceptions[0] from None
-        except TimeoutError:
+        except TimeoutError as late:
+            turn.span.failed(late)
             error = "The turn reached its time limit, which is limits.seconds in agent.toml."
         except BulkheadError as known:
             error = str(known)
+            turn.span.failed(known, error.partition(": ")[0])  # The rest may be the model's or its provider's words.
         except Exception as unknown:
             log.exception("a turn failed")
+            turn.span.attributes["error.type"] = type(unknown).__name__
             error = f"The turn failed inside the runtime ({type(unknown).__name__}). The cell's log has more."
         return {"status": "failed", "error": error}
 

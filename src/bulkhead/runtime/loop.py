@@ -10,6 +10,7 @@ from pydantic_ai.messages import ModelMessage, ModelRequest, SystemPromptPart, U
 from bulkhead.config import agent
 from bulkhead.runtime import compaction, history, models, prompt, tools
 from bulkhead.runtime.hooks import Hooks
+from bulkhead.runtime.measured import Measured
 from bulkhead.runtime.memory.entries import Memory
 from bulkhead.runtime.redact import redact_text
 from bulkhead.runtime.tools.hooked import Hooked
@@ -31,7 +32,7 @@ class Loop:
     def __init__(self, config: agent.Agent, skills: list[Json], memory: Memory) -> None:
         assert config.model
         self._settings, self._skills, self._memory = config.model, skills, memory
-        self._model = models.connect(config.model)
+        self._model = Measured(models.connect(config.model), config.model)
         self._agent = Agent(
             self._model,
             name="bulkhead",

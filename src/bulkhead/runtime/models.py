@@ -4,17 +4,23 @@ import httpx2
 from pydantic_ai.models import Model
 
 from bulkhead.config import agent
+from bulkhead.telemetry import trace
 from bulkhead.wire import sockets
+from bulkhead.wire.words import TRACE_HEADER
 
 _BASE = "http://model"
 _KEY = "placeholder"
 _RETRIES = 2
 
 
+async def _traced(request: httpx2.Request) -> None:
+    request.headers[TRACE_HEADER] = trace.current.get() or ""
+
+
 def connect(settings: agent.Model) -> Model:
     """Each provider's SDK takes seconds and tens of MiB to import, so only the one in use is."""
     transport = httpx2.AsyncHTTPTransport(uds=sockets.path("runtime", "proxy", "model"), verify=False)
-    http = httpx2.AsyncClient(transport=transport, timeout=settings.timeout_seconds)
+    http = httpx2.AsyncClient(transport=transport, timeout=settings.timeout_seconds, event_hooks={"request": [_traced]})
     if settings.provider == "anthropic":
         from anthropic import AsyncAnthropic
         from pydantic_ai.models.anthropic import AnthropicModel

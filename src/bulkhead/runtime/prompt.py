@@ -3,7 +3,7 @@
 import json
 
 from bulkhead.config.agent import Agent
-from bulkhead.config.connectors import variable
+from bulkhead.config.connectors import Connector, variable
 from bulkhead.connectors import KINDS
 from bulkhead.runtime.triage import Triage
 from bulkhead.wire.text import visible
@@ -39,8 +39,7 @@ _MODES: dict[Mode, str] = {
 
 def instructions(config: Agent, mode: Mode, skills: list[Json], overview: str) -> str:
     connectors = [
-        f"- {name}: {KINDS[each.kind].usage.format(name=name, variable=variable(name))} {each.description}".rstrip()
-        for name, each in config.connectors.items()
+        f"- {name}: {_usage(name, each)} {each.description}".rstrip() for name, each in config.connectors.items()
     ]
     parts = [_JOB.format(mode=_MODES[mode]), "Connectors:\n" + ("\n".join(connectors) or "none")]
     if config.mcp:
@@ -52,6 +51,11 @@ def instructions(config: Agent, mode: Mode, skills: list[Json], overview: str) -
     if overview:
         parts.append(f"The team's overview, from memory:\n{overview}")
     return "\n\n".join([*parts, config.instructions]).strip()
+
+
+def _usage(name: str, connector: Connector) -> str:
+    kind = KINDS[connector.kind]
+    return kind.usage.format(name=name, variable=variable(name), about=kind.about(connector))
 
 
 def alert(fields: Json, budget: int) -> str:

@@ -19,7 +19,7 @@ _HEADING = re.compile(
 )
 _CALL = re.compile(r"\bc-[0-9a-f]{12}\b")
 _CITATION = re.compile(r" *[\[(](?:(?:[Cc]all )?c-[0-9a-f]{12}[, ]*)+[\])]")
-_SENT = ("done", "unknown", "sending")
+_SENT = ("done", "accepted", "unknown", "sending")
 _FINDINGS = 5
 
 

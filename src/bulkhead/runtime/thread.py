@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from bulkhead.store.documents import Document, Documents
+from bulkhead.telemetry import meters
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import Json, timestamp
 
@@ -55,6 +56,15 @@ class Thread:
             if not self.deleted:
                 self.summary["tokens"] += tokens
                 await self._store.put(self.id, [Document("thread", self.id, self.summary["order"], self.summary)])
+        await self.note_use(tokens, self.summary.get("trigger", "person"), self.summary["person"], turn=False)
+
+    async def note_use(self, tokens: int, trigger: str, person: str, *, turn: bool) -> None:
+        meters.count("tokens", tokens, trigger=trigger, person=person)
+        order = time.time_ns() // 1000
+        use = {"order": order, "thread": self.id, "trigger": trigger, "person": person, "tokens": tokens, "turn": turn}
+        async with self._writing:
+            if not self.deleted:
+                await self._store.put(self.id, [Document("usage", str(order), order, use)])
 
     def wake(self) -> None:
         self._grown.set()

@@ -16,6 +16,7 @@ from bulkhead.runtime.thread import Thread
 from bulkhead.runtime.turn import Turn
 from bulkhead.store.blobs import Blobs
 from bulkhead.store.documents import Documents
+from bulkhead.telemetry import meters, trace
 from bulkhead.wire import rpc
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.tasks import Clock, Tasks, race
@@ -99,6 +100,8 @@ class Threads:
 
     async def _take(self, running: Running) -> None:
         turn, thread = running.turn, running.turn.thread
+        began = time.monotonic()
+        trace.adopt(turn.span.context)
         try:
             end = await race(self._investigator.run(turn), running.cancel.wait())
             if running.cancel.is_set():
@@ -111,6 +114,12 @@ class Threads:
                 thread.summary["status"] = "failed"
                 thread.wake()
             self._tell(turn, {"type": "end"})
+            status = thread.summary["status"]
+            meters.observe("turn_seconds", time.monotonic() - began, trigger=turn.question.trigger, status=status)
+            trace.event("bulkhead.turn", {"thread": thread.id, "status": status, "tokens": turn.tokens})
+            turn.span.attributes |= {"bulkhead.status": status, "bulkhead.tokens": turn.tokens}
+            turn.span.end()
+            trace.adopt(None)
         await self.approved(thread.id)
 
     async def _end(self, thread: Thread, end: Json, turn: Turn | None) -> None:
@@ -123,6 +132,8 @@ class Threads:
         changes = {"status": end["status"], "tokens": thread.summary["tokens"] + end["tokens"]}
         changes |= {"writes_until": now, "interrupted": not turn}
         changes |= await self._investigator.conclude(turn, end) if turn else {}
+        if turn:
+            await thread.note_use(turn.tokens, turn.question.trigger, turn.question.person, turn=True)
         await thread.add("end", changes=changes, **end)
 
     def _tell(self, turn: Turn, event: Json) -> None:

@@ -14,6 +14,7 @@ from bulkhead.runtime.files import Files
 from bulkhead.runtime.question import Question
 from bulkhead.runtime.redact import redact
 from bulkhead.runtime.thread import Thread
+from bulkhead.telemetry import trace
 from bulkhead.wire import calls, sockets
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.frames import FAILED
@@ -67,6 +68,21 @@ class Turn:
     # By the loop, and beside it, by hooks.
     loop_tokens: int = 0
     other_tokens: int = 0
+    span: trace.Span = field(init=False)
+
+    def __post_init__(self) -> None:
+        incident, question = self.thread.summary.get("incident"), self.question
+        about = {
+            "gen_ai.operation.name": "invoke_agent",
+            "gen_ai.agent.name": self.config.name,
+            "gen_ai.conversation.id": self.thread.id,
+            "enduser.id": question.person,
+            "bulkhead.trigger": question.trigger,
+            "bulkhead.mode": self.mode,
+            "bulkhead.incident": incident,
+        }
+        root = trace.of(incident) if incident else None
+        self.span = trace.Span(f"invoke_agent {self.config.name}", attributes=about, parent=root, begins=True)
 
     @property
     def tokens(self) -> int:
@@ -110,11 +126,13 @@ class Turn:
         await self.thread.add("call", call=call, tool=tool, command=shown or command)
         request = self._request(command) | {"id": call, "mode": mode or self.mode, "env": env or {}, "timeout": timeout}
         request["escalate"] = escalate
+        about = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool, "gen_ai.tool.call.id": call}
         try:
-            if isinstance(stdin, bytes):
-                result = await calls.run(CALLS, request, stdin, on_event)
-            else:
-                result = await _converse(request, stdin, on_event)
+            with trace.Span(f"execute_tool {tool}", attributes=about):
+                if isinstance(stdin, bytes):
+                    result = await calls.run(CALLS, request, stdin, on_event)
+                else:
+                    result = await _converse(request, stdin, on_event)
             result = replace(
                 result, stdout=await aside(redact, result.stdout), stderr=await aside(redact, result.stderr)
             )

@@ -8,7 +8,7 @@ from bulkhead.runtime.triage import Triage
 from bulkhead.runtime.turn import Outcome, Turn
 from bulkhead.wire.findings import SURE_ENOUGH, Finding
 from bulkhead.wire.markdown import block, inline
-from bulkhead.wire.words import Json
+from bulkhead.wire.words import TAKEN, Json
 
 _REPORTED = 10
 _CHECK_SECONDS = 300
@@ -81,10 +81,11 @@ async def _fix(turn: Turn, finding: Finding, hooks: Hooks, report: Report) -> No
     await hooks.after("bash", {"command": finding.fix}, excerpt(fix.output, turn.budget), not fix.result.exit_code)
     # Where the agent was refused and a person sent the same request as themselves, the later approval counts.
     latest = {(each["method"], each["url"]): each for each in fix.approvals}
-    if withheld := next((each for each in latest.values() if each["state"] != "done"), None):
+    applied = "accepted by the service" if any(each["state"] == "accepted" for each in latest.values()) else "applied"
+    if withheld := next((each for each in latest.values() if each["state"] not in TAKEN), None):
         by = f" by {withheld['decided_by']}" if withheld["state"] == "denied" else ""
         lead = "It may or may not have been applied" if withheld["state"] == "unknown" else "It was not applied"
-        lead = "It was applied only in part" if any(each["state"] == "done" for each in latest.values()) else lead
+        lead = "It was applied only in part" if any(each["state"] in TAKEN for each in latest.values()) else lead
         report.say(
             f"{lead}: approval {withheld['approval']} is {withheld['state']}{by}. {inline(withheld['outcome'] or '')}"
         )
@@ -94,11 +95,11 @@ async def _fix(turn: Turn, finding: Finding, hooks: Hooks, report: Report) -> No
         report.say(f"It failed, with status {fix.result.exit_code}.")
         _quote_output(fix, report)
     elif not finding.check:
-        report.say("It was applied. There is no check for it, so confirm the result yourself.")
+        report.say(f"It was {applied}. There is no check for it, so confirm the result yourself.")
     else:
         check = await turn.call("check", finding.check, mode="read-only", timeout=_CHECK_SECONDS)
         verdict = "**but the check afterwards failed**" if check.result.exit_code else "and the check afterwards passed"
-        report.say(f"It was applied, {verdict}.")
+        report.say(f"It was {applied}, {verdict}.")
         _quote_output(check, report)
 
 

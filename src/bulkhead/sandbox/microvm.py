@@ -27,7 +27,7 @@ _CHOICES = (
     'slow, or backend = "namespaces".'
 )
 # What the guest and the programs in its calls import.
-_CODE = ("__init__.py", "inside", "sandbox", "triage", "wire")
+_CODE = ("telemetry", "__init__.py", "inside", "sandbox", "triage", "wire")
 _KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd no_timer_check"
 _SECCOMP = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"
 _BOOT_SECONDS = 80

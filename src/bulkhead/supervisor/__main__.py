@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bulkhead.supervisor.home import Home
 from bulkhead.supervisor.owner import Supervisor
+from bulkhead.telemetry.logs import TEXT
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import visible
 
@@ -25,7 +26,8 @@ async def main() -> None:
     os._exit(status)  # A client that waits for the end sees its socket close only now, together with the lock.
 
 
-logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+logging.basicConfig(level=logging.INFO)
+logging.root.handlers[0].setFormatter(TEXT)
 os.umask(0o077)
 os.chdir("/")
 # A core dump would put secrets and results on the disk.

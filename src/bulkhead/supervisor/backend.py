@@ -134,7 +134,7 @@ def _micro_vm(settings: Sandbox, needed: set[str]) -> Backend:
 
 def _lacking(image: Path, needed: set[str]) -> list[str]:
     made = manifest.read(image)
-    missing = needed - {*made.programs, *made.debian}
+    missing = needed - {*made.programs, *made.debian, *(["az"] if made.az else [])}
     return [f"The image has no `{name}`. Put it on PATH, and build the image again." for name in missing]
 
 

@@ -18,6 +18,7 @@ from bulkhead.wire.words import Json
 _START_SECONDS = 90
 _POLL_SECONDS = 0.25
 _LONGEST_PAUSE = 30
+_FLUSH_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,9 @@ class Cell:
         await asyncio.gather(*(each.stop() for name, each in self.compartments.items() if name in names or not names))
 
     async def close(self) -> None:
+        if self.plan.config.telemetry.on and self.ready.is_set():
+            with suppress(BulkheadError, TimeoutError):
+                await asyncio.wait_for(self.compartments["gateway"].peer.call("flush"), _FLUSH_SECONDS)
         await self.stop()
         if self.memory:
             self.memory.remove()
@@ -78,6 +82,7 @@ class Cell:
             settings[name] = confinement.settings | self._more.get(name, {})
             handed = self._descriptors if name == "gateway" else []
             prepare = self.memory.join if self.memory and name == "sandbox" else None
+            prepare = confinement.namespace.enter if confinement.namespace else prepare
             self.compartments[name] = await Compartment.launch(name, self.plan.bwrap, confinement, handed, prepare)
         try:
             async with asyncio.timeout(_START_SECONDS), asyncio.TaskGroup() as starting:

@@ -15,6 +15,7 @@ from bulkhead.supervisor import cgroup
 from bulkhead.supervisor.cell import Cell
 from bulkhead.supervisor.home import Home
 from bulkhead.supervisor.plan import Plan
+from bulkhead.telemetry.logs import TEXT, JsonLines
 from bulkhead.wire import rpc
 from bulkhead.wire.errors import BulkheadError, cause
 from bulkhead.wire.tasks import Tasks, race
@@ -98,6 +99,7 @@ class Supervisor:
 
     async def _apply(self, plan: Plan) -> None:
         await self._halt()
+        logging.root.handlers[0].setFormatter(JsonLines() if plan.config.telemetry.log_format == "json" else TEXT)
         # These outlive any restart of the cell, so a client waits through one instead of being turned away.
         self._listeners = self._listeners or [self._bind_unix("api")]
         if not self._temporary and plan.config.address != self._address:

@@ -8,11 +8,11 @@ from bulkhead.config.agent import Agent
 from bulkhead.config.connectors import KubernetesConnector
 from bulkhead.config.load import file_in, load
 from bulkhead.connectors import KINDS
-from bulkhead.supervisor import backend, keys, machine, skills, view
+from bulkhead.supervisor import backend, keys, machine, network, skills, view
 from bulkhead.supervisor.home import Home
 from bulkhead.supervisor.sources import Sources
 from bulkhead.wire import sockets
-from bulkhead.wire.words import MIB, Json
+from bulkhead.wire.words import MIB, NETWORK, Json
 
 COMPARTMENTS = ("runtime", "gateway", "proxy", "identity", "sandbox")
 _WITH_STATE = ("runtime", "proxy", "identity")
@@ -29,6 +29,7 @@ class Confinement:
     settings: Json = field(repr=False)
     # A guest on the host makes namespaces, and puts the seccomp filter on each call instead.
     filtered: bool
+    namespace: network.Namespace | None
 
 
 class Plan:
@@ -37,6 +38,7 @@ class Plan:
         self.written = file_in(home.directory).stat().st_mtime_ns
         self.config: Agent = load(home.directory)
         self.sources = Sources(self.config, home.directory)
+        self._namespace = network.Namespace(name) if (name := self.config.network.namespace) else None
         self.bwrap = machine.bubblewrap()
         self.keys = keys.unlock(home, self.config.key)
         self._hidden = {file_in(home.directory), home.state, keys.default_directory(), *self.sources.files}
@@ -54,14 +56,16 @@ class Plan:
     @property
     def warnings(self) -> list[str]:
         found = list(self.backend.warnings)
-        if self.config.telemetry.otlp_endpoint:
-            found.append("[telemetry] has no effect: this release exports none.")
         if self.keys.file and self.keys.file.is_relative_to(self.home.directory):
             found.append("The master key is inside the agent's directory, so a copy of the directory can be read.")
         return found
 
     def confinement(self, name: str) -> Confinement:
         seen, env, extra = self._view(name)
+        if name in _WITH_NETWORK:
+            ca, folder = self.sources.endpoints[NETWORK]["ca"], self.home.run / f"{name}.network"
+            files, env = network.furnish(self.config.network, ca, env, folder)
+            extra += files
         env |= {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8", **view.python_env()}
         arguments = [
             *("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--cap-drop", "ALL"),
@@ -78,11 +82,15 @@ class Plan:
                 arrow = f"{caller}-{listener}"
                 how = "--bind" if name == listener else "--ro-bind"
                 arguments += (how, str(self.home.run / arrow), f"{sockets.ROOT}/{arrow}")
-        settings = self._settings(name)
+        telemetry = self.config.telemetry
+        told = {"compartment": name, "exported": telemetry.on, "as_json": telemetry.log_format == "json"}
+        settings = self._settings(name) | {"telemetry": told}
         if name in _WITH_STATE:
             arguments += ("--bind", str(self.home.state / name), sockets.STATE)
             settings["key"] = self.keys.derive(f"store {name}")
-        return Confinement([*arguments, "--remount-ro", "/"], settings, name != "sandbox" or bool(self.backend.machine))
+        filtered = name != "sandbox" or bool(self.backend.machine)
+        namespace = self._namespace if name in _WITH_NETWORK else None
+        return Confinement([*arguments, "--remount-ro", "/"], settings, filtered, namespace)
 
     def _settings(self, name: str) -> Json:
         if name == "sandbox":

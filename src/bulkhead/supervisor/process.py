@@ -6,18 +6,28 @@ import logging
 import os
 import signal
 import socket
+import subprocess
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from bulkhead.supervisor import machine
 from bulkhead.supervisor.plan import Confinement
+from bulkhead.telemetry import logs
 from bulkhead.wire import rpc, seccomp
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import visible
 
 log = logging.getLogger(__name__)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except subprocess.SubprocessError:
+        raise BulkheadError(f"The {name} could not enter its network namespace or its cgroup.", "unavailable") from None
 
 
 class Compartment:
@@ -43,6 +53,7 @@ class Compartment:
                 closing.callback(os.close, rules := seccomp.descriptor(seccomp.for_processes()))
                 options += ("--seccomp", str(rules))
                 descriptors.append(rules)
+            closing.enter_context(_explained(name))
             process = await asyncio.create_subprocess_exec(
                 *(bwrap, *options, *confinement.arguments, "--", sys.executable, "-P", "-m", f"bulkhead.{name}"),
                 stdin=theirs.fileno(),
@@ -91,4 +102,4 @@ class Compartment:
             for line in visible(data.decode(errors="replace")).splitlines():
                 self._said.append(line)
                 if not self._starting:
-                    log.warning("%s: %s", self.name, line)
+                    log.warning("%s: %s", self.name, line, extra={"relayed": logs.relayed(self.name, line)})

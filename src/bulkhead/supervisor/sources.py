@@ -8,6 +8,7 @@ import ssl
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,11 +18,14 @@ from bulkhead.config.base import Source, checked_url
 from bulkhead.config.connectors import KubernetesConnector
 from bulkhead.config.credentials import AnyCredential, BlobSas, Entra, Service, Static
 from bulkhead.config.load import file_in, read_text
+from bulkhead.config.network import Network
 from bulkhead.config.oncall import Channel, Signer
+from bulkhead.config.platforms import Platform
+from bulkhead.config.telemetry import Insights
 from bulkhead.supervisor import kubeconfig
 from bulkhead.wire.certificates import load_certificate
 from bulkhead.wire.errors import BulkheadError
-from bulkhead.wire.words import CHANNEL, MODEL, OIDC, SIGNER, Json
+from bulkhead.wire.words import CHANNEL, INSIGHTS, MODEL, NETWORK, OIDC, OTLP, SIGNER, Json
 
 Reader = Callable[[Path], str]
 
@@ -38,10 +42,16 @@ class Sources:
 
     def __init__(self, config: Agent, directory: Path) -> None:
         self._file = file_in(directory)
-        self._targets: dict[str, Service | KubernetesConnector | Oidc | Signer] = {
+        self._targets: dict[str, Service | KubernetesConnector | Oidc | Signer | Network] = {
             name: each for name, each in config.connectors.items() if not getattr(each, "via", None)
         }
         self._targets |= {name: each for name, each in ((MODEL, config.model), (OIDC, config.oidc)) if each}
+        self._targets[NETWORK] = config.network
+        telemetry = {
+            OTLP: config.telemetry if config.telemetry.url else None,
+            INSIGHTS: config.telemetry.application_insights,
+        }
+        self._targets |= {name: each for name, each in telemetry.items() if each}
         self._targets |= {CHANNEL + name: channel for name, channel in config.notifications.items()}
         self._targets |= {SIGNER + name: signer for name, signer in config.alerts if signer}
         self._seen: dict[str, dict[Path, object]] = {}
@@ -101,15 +111,25 @@ class Sources:
             }
         if isinstance(target, Signer):
             return {"url": ""}, self._secret(target.signature, f"{table}.signature", read)
+        if isinstance(target, Network):
+            login = target.proxy_credential and self._credential(
+                target.proxy_credential, f"{table}.proxy_credential", read
+            )
+            return {"url": target.proxy or "", "ca": self._ca(target.ca_file, table, read)}, login or {}
         if isinstance(target, KubernetesConnector):
             endpoint, secret = self._cluster(name, target, read)
         else:
             endpoint = {"url": getattr(target, "url", None), "ca": self._ca(target.ca_file, table, read)}
+            if isinstance(target, Platform):
+                endpoint |= {"url": target.sites[""].url, "sites": {k: asdict(v) for k, v in target.sites.items()}}
             secret = self._credential(target.credential, f"{table}.credential", read) if target.credential else {}
             if isinstance(target.credential, Static) and not (target.credential.header or target.credential.kind):
                 secret["header"] = _KEY_HEADERS.get(getattr(target, "provider", ""))
         if isinstance(target, Channel):
             endpoint["url"], rest = self._webhook(target, f"{table}.url", read)
+            secret |= rest
+        if isinstance(target, Insights):
+            endpoint["url"], rest = self._connection(target, f"{table}.connection_string", read)
             secret |= rest
         if sign_in := getattr(target, "sign_in", None):
             secret["sign_in"] = self._credential(sign_in, f"{table}.sign_in", read)
@@ -130,6 +150,17 @@ class Sources:
             raise BulkheadError(f"{self._file}: {key}: {error}.") from None
         return server, {"target": url._replace(scheme="", netloc="", fragment="").geturl() or "/"}
 
+    def _connection(self, insights: Insights, key: str, read: Reader) -> tuple[str, Json]:
+        if not _installed("azure.monitor.opentelemetry.exporter"):
+            raise BulkheadError(f"{self._file}: {key}: this needs Azure's libraries: {_INSTALL_AZURE}")
+        if "problem" in (found := self._secret(insights.connection_string, key, read)):
+            return "https://unset.invalid", found
+        try:
+            url, instrumentation_key, audience = insights.parse(found["value"])
+        except ValueError as error:
+            raise BulkheadError(f"{self._file}: {key}: {error}.") from None
+        return url, {"target": instrumentation_key, "audience": audience}
+
     def _cluster(self, name: str, cluster: KubernetesConnector, read: Reader) -> tuple[Json, Json]:
         with self._about(f"connectors.{name}.kubeconfig"):
             # A `kubectl config use-context` on the host must not give a running agent another user's rights.
@@ -148,7 +179,7 @@ class Sources:
                     f"{self._file}: {key}: {credential.file or credential.env} must hold the secret alone, on one line."
                 )
             return found
-        if isinstance(credential, Entra | BlobSas) and not _has_azure():
+        if isinstance(credential, Entra | BlobSas) and not _installed("azure.identity", "azure.storage.blob"):
             raise BulkheadError(f"{self._file}: {key}: this kind needs Azure's libraries: {_INSTALL_AZURE}")
         if isinstance(credential, BlobSas) and credential.delegate:
             found["delegate"] = self._credential(credential.delegate, f"{key}.delegate", read)
@@ -204,10 +235,11 @@ def _variables(*names: str) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def _has_azure() -> bool:
-    return all(
-        importlib.util.find_spec(name) for name in ("azure", "azure.identity", "azure.storage", "azure.storage.blob")
-    )
+def _installed(*modules: str) -> bool:
+    try:
+        return all(map(importlib.util.find_spec, modules))
+    except ModuleNotFoundError:
+        return False
 
 
 def _check_ca(pem: str | None, what: str) -> None:

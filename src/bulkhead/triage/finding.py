@@ -1,6 +1,7 @@
-"""What an analyser reports."""
+"""What an analyser is told, and what it reports."""
 
 import json
+import os
 from dataclasses import asdict, dataclass
 
 
@@ -28,3 +29,12 @@ class Finding:
         return json.dumps(
             asdict(self) | {"object": name, "cause": self.cause[:1500], "confidence": round(self.confidence, 2)}
         )
+
+
+def connectors(kind: str) -> list[str]:
+    listed = (word.partition(":") for word in os.environ.get("BULKHEAD_CONNECTORS", "").split())
+    return [name for name, _, its_kind in listed if its_kind == kind]
+
+
+def setting(connector: str, what: str) -> str:
+    return os.environ.get(f"{connector.upper().replace('-', '_')}_{what}", "")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bulkhead.triage import services, workloads
 from bulkhead.triage.collect import collect
-from bulkhead.triage.finding import Finding
+from bulkhead.triage.finding import Finding, connectors
 from bulkhead.triage.snapshot import WORKLOADS, Snapshot, ref
 
 
@@ -36,8 +36,7 @@ def analyse(snapshots: list[Snapshot], question: str) -> list[tuple[Snapshot, Fi
 
 
 def main() -> int:
-    connectors = (word.partition(":") for word in os.environ.get("BULKHEAD_CONNECTORS", "").split())
-    collected = [collect(name) for name, _, kind in connectors if kind == "kubernetes"]
+    collected = [collect(name) for name in connectors("kubernetes")]
     snapshots = [snapshot for snapshot, _ in collected]
     for snapshot, finding in analyse(snapshots, os.environ.get("BULKHEAD_QUESTION", "")):
         print(finding.line(snapshot.context if len(snapshots) > 1 else None))

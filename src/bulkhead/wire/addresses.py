@@ -37,3 +37,9 @@ def literal_reach(host: str) -> Reach | None:
         return Reach.LOOPBACK if host == "localhost" else reach(host)
     except ValueError:
         return None
+
+
+def source_for(chosen: str | None, host: str) -> str | None:
+    """The address to connect from. What is on this machine is reached from loopback, whatever was chosen."""
+    local = literal_reach(host) is Reach.LOOPBACK
+    return None if chosen and local and reach(chosen) is not Reach.LOOPBACK else chosen

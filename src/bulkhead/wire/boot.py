@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import uvloop
 
+from bulkhead.telemetry import logs
 from bulkhead.wire import attempts, rpc
 from bulkhead.wire.words import Json
 
@@ -20,6 +21,7 @@ def run(start: Callable[[Json], Coroutine[Any, Any, rpc.Methods]]) -> NoReturn:
 
     async def serve() -> NoReturn:
         async def begin(**settings: Any) -> None:
+            logs.configure(**settings["telemetry"])
             methods.update(await start(settings))
             gc.freeze()  # What was imported stays for good, and no collection need walk it again.
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from websockets.asyncio.client import ClientConnection, unix_connect
 from websockets.exceptions import WebSocketException
 
+from bulkhead.telemetry import trace
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.frames import CHUNK, TOO_LONG, Channel, pack
 from bulkhead.wire.tasks import Tasks
@@ -56,7 +57,9 @@ _spares = _Spares()
 
 async def begin(path: str, request: Json) -> ClientConnection:
     """Closing the connection cancels the call."""
-    if len(start := pack(Channel.START, request)) > MIB:  # More than the proxy takes in one message.
+    if (
+        len(start := pack(Channel.START, request | {"trace": trace.current.get()})) > MIB
+    ):  # More than the proxy takes in one message.
         raise BulkheadError(TOO_LONG, "too_large")
     connection = await _spares.take(path)
     await connection.send(start)

@@ -5,6 +5,7 @@ Servers differ on whether `%2F` separates segments, on `;parameters` and on lett
 """
 
 import re
+import string
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
@@ -15,7 +16,14 @@ _STRAY_PERCENT = re.compile("%(?![0-9A-Fa-f]{2})")
 _CONTROL = re.compile("[\x00-\x1f\x7f]")
 _BRACES = re.compile(r"\{([^{}]*)\}")
 
+_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
 Reading = tuple[str, ...]
+
+
+def fold(text: str) -> str:
+    """In lower case, for a server that ignores case. Beyond ASCII, servers differ on which letters are alike."""
+    return text.translate(_LOWER)
 
 
 def normalise(path: str) -> str:

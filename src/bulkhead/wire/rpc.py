@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from bulkhead.telemetry import meters, trace
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.tasks import Tasks
 from bulkhead.wire.words import MIB, Json
@@ -42,7 +43,7 @@ class Peer:
             number = next(self._ids)
             self._waiting[number] = asyncio.get_running_loop().create_future()
             try:
-                self._send({"id": number, "method": method, "params": params})
+                self._send({"id": number, "method": method, "params": params, "trace": trace.current.get()})
                 reply = await self._waiting[number]
             finally:
                 del self._waiting[number]
@@ -82,6 +83,7 @@ class Peer:
                     future.set_result(None)
 
     async def _answer(self, message: Json) -> None:
+        trace.adopt(message.get("trace"))
         try:
             if message["method"] not in self._methods:
                 raise BulkheadError(f"This socket does not offer {message['method']!r}.", "forbidden")
@@ -97,6 +99,16 @@ class Peer:
 
 def by_name(*functions: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
     return {function.__name__: function for function in functions}
+
+
+def observed(before_draining: Callable[[bool], None] = lambda final: None) -> Methods:
+    """What a compartment offers the gateway for telemetry."""
+
+    def spans(final: bool) -> list[Json]:
+        before_draining(final)
+        return trace.drain()
+
+    return {"spans": spans, "meters": meters.read}
 
 
 def keep(server: object) -> None:

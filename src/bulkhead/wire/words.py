@@ -23,12 +23,22 @@ MAX_MEMORY = 1 * MIB
 # Identity and the proxy keep these beside the connectors, under names that no connector can have.
 MODEL = "@model"
 OIDC = "@oidc"
+NETWORK = "@network"
+OTLP = "@telemetry"
+INSIGHTS = "@telemetry.application_insights"
+# Stands for the key of Application Insights until the proxy sends it.
+NO_KEY = "00000000-0000-0000-0000-000000000000"
 # Each is followed by a name.
 CHANNEL = "@notifications."
 SIGNER = "@alerts."
 
+# On the runtime's requests to the model, and no further than the proxy.
+TRACE_HEADER = "bulkhead-trace"
+
 # The kinds of approval.
 WRITE, ON_BEHALF = "write", "on-behalf-of"
+# The states of a write that the service has taken. After `accepted` it was still working on it.
+TAKEN = ("done", "accepted")
 
 # An ingest token sits in an alert sender's configuration, so it can deliver alerts and see nothing.
 _COVERS: dict[Role, set[Role]] = {

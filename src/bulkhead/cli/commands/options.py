@@ -24,6 +24,17 @@ class Mode(StrEnum):
     AUTONOMOUS = "autonomous"
 
 
+class Level(StrEnum):
+    READER = "reader"
+    PRIVILEGED = "privileged"
+
+
+class By(StrEnum):
+    THREAD = "thread"
+    TRIGGER = "trigger"
+    PERSON = "person"
+
+
 class Profile(StrEnum):
     SLIM = "slim"
     FULL = "full"

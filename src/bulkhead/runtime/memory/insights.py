@@ -16,7 +16,7 @@ from bulkhead.runtime.thread import Thread
 from bulkhead.runtime.transcript import transcript
 from bulkhead.store.documents import Document, Documents
 from bulkhead.wire.text import json_in, one_line
-from bulkhead.wire.words import Json
+from bulkhead.wire.words import TAKEN, Json
 
 _DUE = "reflection"
 _REFLECT = """\
@@ -44,7 +44,7 @@ class Insights:
 
     async def draw(self, thread: Thread, report: Json, reflect_after: float | None) -> bool:
         """Whether the thread has an insight now."""
-        done = [write["summary"] for write in report["done"] if write["state"] == "done"]
+        done = [write["summary"] for write in report["done"] if write["state"] in TAKEN]
         verdict = {"passed": "The check passed.", "failed": "The check failed.", "none": "It was not checked."}
         fix = f"{'; '.join(done)}. {verdict[report['check']['result']]}" if done else ""
         avoid = [

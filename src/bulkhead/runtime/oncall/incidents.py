@@ -10,6 +10,7 @@ from bulkhead.config.agent import Agent
 from bulkhead.config.oncall import Plan
 from bulkhead.runtime.redact import redact_text
 from bulkhead.store.documents import Document, Documents
+from bulkhead.telemetry import trace
 from bulkhead.wire.alerts import Alert
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import one_line
@@ -115,6 +116,8 @@ class Incidents:
         entries = [*incident["timeline"], {"time": timestamp(), "what": what, "by": by}]
         incident["timeline"] = entries[:1] + entries[1:][-_TIMELINE:]
         incident["untold"] = [*incident["untold"], what]
+        about = {"incident": incident["id"], "what": what, "by": by} | {k: incident[k] for k in ("source", "severity")}
+        trace.event("bulkhead.incident", about, trace.of(incident["id"]))
 
     def changed(self, incident: Json) -> Json:
         self._unsaved[incident["id"]] = self._latest[incident["key"]] = incident

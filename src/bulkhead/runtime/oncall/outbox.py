@@ -7,6 +7,7 @@ import time
 from bulkhead.config.oncall import Channel
 from bulkhead.runtime.oncall.messages import SHAPES
 from bulkhead.store.documents import Document, Documents
+from bulkhead.telemetry import trace
 from bulkhead.wire import rpc
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import Json
@@ -52,7 +53,9 @@ class Outbox:
         if time.time() - entry["order"] / 10**9 > _WORTH_SECONDS:
             log.warning("A notification to `%s` was dropped after an hour.", self._name)
             return None
-        reply = await self._proxy.call("notify", channel=self._name, message=SHAPES[self._channel.kind](entry["news"]))
+        news = entry["news"]
+        with trace.Span(f"notify {self._name}", parent=news["incident"] and trace.of(news["incident"]), begins=True):
+            reply = await self._proxy.call("notify", channel=self._name, message=SHAPES[self._channel.kind](news))
         if reply["status"] >= 300:
             log.warning("The channel `%s` answered a notification with %s.", self._name, reply["status"])
         return int(reply["wait"]) if reply["status"] >= 500 or reply["status"] in _PASSING else None

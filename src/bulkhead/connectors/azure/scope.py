@@ -1,0 +1,77 @@
+"""Holds a request to the subscriptions and resource groups that the owner lists."""
+
+import re
+from urllib.parse import parse_qsl, urlsplit
+
+from bulkhead.config.platforms import AzureConnector
+from bulkhead.connectors.azure.contents import Batch, Targets
+from bulkhead.connectors.kind import Operation
+from bulkhead.wire.paths import Pattern, Reading, fold
+
+# What clients read to find their way. None of it shows a resource.
+_DIRECTORY = Pattern("/{subscriptions,tenants,providers,providers/*,providers/*/operations,metadata/endpoints,batch/*}")
+_OF_SUBSCRIPTION = Pattern("/subscriptions/*{,/locations,/providers,/providers/*,/providers/*/locations/*/usages}")
+# Where a long operation is polled, by an ID that only its reply gave.
+_POLLED = re.compile(r"(providers/[^/]+/(locations/[^/]+/)?)?[a-z]*operation[a-z]*/[^/]+")
+_FILTERED = Pattern("/subscriptions/*/{resources,providers/microsoft.insights/eventtypes/management/values}")
+_CLAUSE = r"(\w+) (eq|ge|le) ('[^']*'|[\w:.+-]+)"
+
+
+def outside(azure: AzureConnector, operation: Operation) -> str | None:
+    if operation.host and operation.host != urlsplit(azure.cloud.arm).netloc:
+        return "a batch's member is for another host"
+    if all(_inside(azure, operation, tuple(map(fold, reading))) for reading in operation.path):
+        return None
+    hint = "Name one of them: --resource-group for az, and `subscriptions` for Resource Graph"
+    return f"it is outside this agent's scope, which is {', '.join(azure.scopes[:20])}. {hint}"
+
+
+def _inside(azure: AzureConnector, operation: Operation, reading: Reading) -> bool:
+    content, path = operation.content, frozenset({reading})
+    if operation.site == "logs":  # A workspace's ID says nothing of its group, so there RBAC alone holds.
+        return reading[1:2] in (("workspaces",), ("$batch",)) or _covers(azure, reading[1:])
+    if operation.site == "metrics":
+        return isinstance(content, Targets) and all(_covers(azure, _split(id)) for id in content.ids)
+    if operation.site or isinstance(content, Batch) or _covers(azure, reading):
+        return True
+    if isinstance(content, Targets):  # Resource Graph, which cannot be held to less than a subscription.
+        return bool(content.ids) and {id.lower().partition("s/")[2] for id in content.ids} <= {*azure.all_subscriptions}
+    if operation.method not in ("GET", "HEAD"):
+        return False
+    if _DIRECTORY.surely(path):
+        return True
+    if reading[:1] != ("subscriptions",) or reading[1] not in azure.all_subscriptions:
+        return False
+    if _FILTERED.surely(path):
+        return _filtered(azure, reading[1], operation.query)
+    return _OF_SUBSCRIPTION.surely(path) or bool(_POLLED.fullmatch("/".join(reading[2:])))
+
+
+def _split(id: str) -> Reading:
+    parts = tuple(filter(None, fold(id).split("/")))
+    return () if ".." in parts or "%" in id else parts
+
+
+def _covers(azure: AzureConnector, reading: Reading) -> bool:
+    match reading:
+        case "subscriptions", subscription, *_ if subscription in azure.subscriptions:
+            return True
+        case "subscriptions", subscription, "resourcegroups", group, *_:
+            return f"{subscription}/{group}" in azure.resource_groups
+    return False
+
+
+def _filtered(azure: AzureConnector, subscription: str, query: str) -> bool:
+    """Whether a list of the whole subscription has a `$filter` that leaves only a listed group, as az sends it."""
+    filters = [fold(value).strip() for name, value in parse_qsl(query) if "filter" in name.lower()]
+    if [name for name, _ in parse_qsl(query) if "filter" in name.lower()] != ["$filter"]:
+        return False
+    if not re.fullmatch(f"{_CLAUSE}( and {_CLAUSE})*", filters[0]):
+        return False
+    ids = [
+        value if name in ("resourceuri", "resourceid") else f"subscriptions/{subscription}/resourcegroups/{value}"
+        for name, how, quoted in re.findall(_CLAUSE, filters[0])
+        for value in [quoted.strip("'")]
+        if how == "eq" and name in ("resourcegroup", "resourcegroupname", "resourceuri", "resourceid")
+    ]
+    return bool(ids) and all(_covers(azure, _split(id)) for id in ids)

@@ -1,0 +1,128 @@
+"""What a push changes, worked out from its own bytes: the refs, the commits, and a diff against the server's files."""
+
+import difflib
+import re
+import zlib
+from collections.abc import Iterator
+
+from bulkhead.connectors.git.objects import Objects
+from bulkhead.connectors.git.push import Push, Update
+from bulkhead.connectors.kind import Description, Proposal
+from bulkhead.wire.words import KIB
+
+_MOST_ENTRIES = 2000
+_MOST_COMMITS = 50
+_LONGEST_FILE = 5000
+_LONGEST_DIFF = 256 * KIB
+_FOLDER, _SUBMODULE = "40000", "160000"
+_HEADERS = [("content-type", "application/x-git-upload-pack-request"), ("git-protocol", "version=2")]
+
+# A mode, and an object's name.
+Entry = tuple[str, str]
+
+
+def describe(proposal: Proposal, repository: str) -> Description:
+    sent = proposal.operation.content
+    assert isinstance(sent, Push)
+    changes = [(each.ref, each.old and each.old[:12], each.new and each.new[:12]) for each in sent.updates]
+    try:
+        objects = Objects(sent.pack, lambda body: proposal.fetch("POST", "../git-upload-pack", "", _HEADERS, body))
+        told = [_Comparison(objects).of(each) for each in sent.updates]
+    except (ValueError, LookupError, zlib.error, RecursionError) as error:
+        why = str(error) if isinstance(error, ValueError) else "its pack is malformed"
+        refs = ", ".join(each.ref for each in sent.updates)
+        unseen = f"ITS CHANGES CANNOT BE SHOWN, since {why}"
+        return Description(f"push to {repository}, and {unseen}: {refs}", f"{unseen}.", changes)
+    lines = [*(f"push option: {each}" for each in sent.options), *(line for _, lines in told for line in lines)]
+    if len(text := "\n".join(lines)) > _LONGEST_DIFF:
+        text = f"(ONLY THE FIRST {_LONGEST_DIFF:,} OF {len(text):,} CHARACTERS ARE SHOWN)\n{text[:_LONGEST_DIFF]}"
+    return Description(
+        f"in {repository}, {'; '.join(sentence for sentence, _ in told)}", text or "No commits.", changes
+    )
+
+
+class _Comparison:
+    def __init__(self, objects: Objects) -> None:
+        self._objects, self._entries = objects, 0
+
+    def of(self, update: Update) -> tuple[str, list[str]]:
+        name = re.sub("^refs/tags/", "the tag ", re.sub("^refs/heads/", "the branch ", update.ref))
+        if not update.new:
+            return f"DELETE {name}", []
+        commits, bases = self._history(tip := self._commit(update.new))
+        base = self._commit(update.old) if update.old else next(iter(bases), None)
+        before, after = ((_FOLDER, self._header(each, "tree")[0]) if each else None for each in (base, tip))
+        files = list(self._files(before, after, ""))
+        what = f"{_count(len(commits), 'commit')}, changing {_count(len(files), 'file')}"
+        if not update.old:
+            sentence = f"create {name}{f' from {base[:10]}' if base else ''} with {what}"
+        elif base in bases or base in commits:
+            sentence = f"push to {name} {what}"
+        else:
+            sentence = f"move {name}, which MAY DISCARD COMMITS, with {what}"
+        lines = [f"{each[:10]} {self._subject(each)}" for each in commits[:_MOST_COMMITS]]
+        return sentence, [*lines, *(line for each in files for line in self._diff(*each))]
+
+    def _commit(self, name: str) -> str:
+        return self._commit(self._header(name, "object")[0]) if self._objects[name][0] == "tag" else name
+
+    def _header(self, name: str, key: str) -> list[str]:
+        head = self._objects[name][1].partition(b"\n\n")[0].decode(errors="replace")
+        return re.findall(rf"(?m)^{key} ([0-9a-f]{{40}})$", head)
+
+    def _subject(self, commit: str) -> str:
+        return self._objects[commit][1].partition(b"\n\n")[2].partition(b"\n")[0][:200].decode(errors="replace")
+
+    def _history(self, tip: str) -> tuple[list[str], list[str]]:
+        """The commits that are new, and those of the server's that they rest on, first parents first."""
+        seen: dict[str, bool] = {}
+        waiting = [tip]
+        while waiting:
+            if (name := waiting.pop()) not in seen:
+                seen[name] = name in self._objects.pushed
+                waiting += reversed(self._header(name, "parent")) if seen[name] else ()
+        return [name for name, new in seen.items() if new], [name for name, new in seen.items() if not new]
+
+    def _files(
+        self, old: Entry | None, new: Entry | None, path: str
+    ) -> Iterator[tuple[str, Entry | None, Entry | None]]:
+        self._entries += 1
+        if self._entries > _MOST_ENTRIES:
+            raise ValueError("it touches too many files")
+        was, now = (None if each and each[0] == _FOLDER else each for each in (old, new))
+        if was or now:
+            yield path, was, now
+        before, after = (self._tree(each[1]) if each and each[0] == _FOLDER else {} for each in (old, new))
+        for name in sorted({*before, *after}):
+            if before.get(name) != after.get(name):
+                yield from self._files(before.get(name), after.get(name), f"{path}/{name}")
+
+    def _tree(self, name: str) -> dict[str, Entry]:
+        data, entries = self._objects[name][1], {}
+        for found in re.finditer(rb"(?s)0?([0-7]{5,6}) ([^\0]{1,1000})\0(.{20})|.", data):
+            if not found[1] or (file := ascii(found[2].decode(errors="surrogateescape"))[1:-1]) in entries:
+                raise ValueError("a folder in it is malformed")
+            entries[file] = (found[1].decode(), found[3].hex())
+        return entries
+
+    def _diff(self, path: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
+        modes = f" (mode {old[0]} to {new[0]})" if old and new and old[0] != new[0] else ""
+        yield f"\n{'added' if not old else 'changed' if new else 'deleted'} {path[1:]}{modes}"
+        if not new:
+            return
+        before, after = (
+            b"" if not each else each[1].encode() if each[0] == _SUBMODULE else self._objects[each[1]][1]
+            for each in (old, new)
+        )
+        if b"\0" in before + after or max(before.count(b"\n"), after.count(b"\n")) > _LONGEST_FILE:
+            yield f"(NOT SHOWN, since it is binary or long: {len(before):,} to {len(after):,} bytes)"
+            return
+        yield from list(difflib.unified_diff(_lines(before), _lines(after), lineterm=""))[2:]
+
+
+def _lines(data: bytes) -> list[str]:
+    return data.decode(errors="backslashreplace").removesuffix("\n").split("\n") if data else []
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

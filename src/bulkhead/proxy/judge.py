@@ -1,0 +1,62 @@
+"""What a request is, by its connector's kind and the owner's rules. Pure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from bulkhead.connectors.kind import Nature, Operation
+from bulkhead.proxy import policy
+from bulkhead.proxy.refusal import Refusal
+from bulkhead.proxy.request import Headers, Request
+from bulkhead.proxy.routes import Route
+from bulkhead.wire import paths
+from bulkhead.wire.text import one_line
+from bulkhead.wire.words import Mode
+
+
+@dataclass(frozen=True)
+class Judgement:
+    operation: Operation
+    # The request and each member of it, with the rules that apply to that one.
+    parts: list[tuple[Nature, list[policy.OwnerRule]]]
+    # Why it cannot be let through in any mode.
+    objection: str | None
+
+    @property
+    def nature(self) -> Nature:
+        return Nature(any(each.writes for each, _ in self.parts), any(each.secret for each, _ in self.parts))
+
+    def decide(self, mode: Mode) -> policy.Decision:
+        """The worst part decides. Where all pass, the reason is a write's."""
+        decided = [(policy.decide(nature, mode, rules), nature.writes) for nature, rules in self.parts]
+        return max(decided, key=lambda each: (("pass", "ask", "refuse").index(each[0].verdict), each[1]))[0]
+
+
+def judge(route: Route, request: Request, path: str, body: bytes, rules: Sequence[policy.OwnerRule]) -> Judgement:
+    """`path` is below the connector's address. Only a kind that unpacks looks at `body`."""
+    kind, site = route.kind, route.upstream.site.partition(":")[0]
+    media_type = ",".join(v.partition(";")[0].strip().lower() for name, v in request.headers if name == "content-type")
+    whole = Operation(request.method, paths.readings(path), request.query, bool(request.upgrade), media_type, site=site)
+    if kind.unpack:
+        try:
+            whole = replace(whole, content=kind.unpack(whole, request.headers, body))
+        except ValueError as error:
+            raise Refusal(400, f"it cannot be judged: {one_line(str(error))}") from None
+    operations = (whole, *kind.members(whole))
+    objections = (kind.objection(each) or kind.outside(route.connector, each) for each in operations)
+    return Judgement(
+        whole,
+        [(route.classify(each), policy.applying(rules, route.name, each, route.inside.prefix)) for each in operations],
+        next(filter(None, objections), None),
+    )
+
+
+def as_sent(route: Route, request: Request, nature: Nature) -> Request:
+    """With the kind's own headers in place of the client's."""
+    if not (own := route.kind.headers(route.connector, nature)):
+        return request
+    kept = [header for header in request.headers if header[0].replace("_", "-") not in own]
+    return replace(request, headers=kept + own_headers(route, nature))
+
+
+def own_headers(route: Route, nature: Nature) -> Headers:
+    return [(name, value) for name, value in route.kind.headers(route.connector, nature).items() if value is not None]

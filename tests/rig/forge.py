@@ -1,0 +1,101 @@
+"""GitHub and Azure DevOps: the real `git http-backend`, beside a stand-in for a few of their REST routes."""
+
+import base64
+import os
+import re
+import subprocess
+
+from tests.rig.azure import ago
+from tests.rig.programs import need
+from tests.rig.server import Named
+
+TOKEN, PERSON, PAT = "ghs_agent-canary-51d0", "ghu_person-canary-51d0", "devops-pat-canary-51d0"
+
+
+def basic(user, password):
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+
+
+class Forge(Named):
+    NAMES = ("github.com", "api.github.com", "github.example.com", "dev.azure.com")
+
+    def __init__(self, root):
+        super().__init__()
+        self.root, self.refusal = root, None
+        self.files |= {"github.token": TOKEN, "devops.token": PAT}
+        who = {f"GIT_{role}_{key}": "ci@example.com" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+        self._env = {"PATH": os.environ["PATH"], "HOME": str(root), **who}
+        self.git("init", "-q", "-b", "main", "work", at=".")
+        for pool in (50, 5):
+            (root / "work/conf").mkdir(exist_ok=True)
+            (root / "work/conf/app.toml").write_text(f"name = 'checkout'\npool = {pool}\n")
+            self.git("add", ".", at="work")
+            self.git("commit", "-qm", f"Set the pool to {pool}", at="work")
+        self.git("clone", "-q", "--bare", "work", "shop", at=".")
+        for key in ("http.receivepack", "uploadpack.allowFilter", "receive.denyDeletes"):
+            self.git("config", key, "true")
+        self.head = self.git("rev-parse", "main")
+
+    def git(self, *words, at="shop"):
+        return subprocess.check_output([need("git"), *words], cwd=self.root / at, env=self._env, text=True).strip()
+
+    def connector(self):
+        return (
+            '[connectors.github]\nkind = "github"\nrepositories = ["Acme/Shop"]\ncredential = { file = "github.token" }\n'
+            '[connectors.ghe]\nkind = "github"\nurl = "https://github.example.com"\nrepositories = ["acme/*"]\n'
+            'credential = { file = "github.token" }\n'
+            '[connectors.devops]\nkind = "azure-devops"\nurl = "https://dev.azure.com/acme"\nrepositories = ["Store/shop"]\n'
+            f'credential = {{ file = "devops.token" }}\n{self.network()}'
+        )
+
+    def answer(self, request, out):
+        devops, given = request.headers["Host"] == "dev.azure.com", request.headers["Authorization"]
+        git = re.search(r"/(info/refs|git-(upload|receive)-pack)$", request.path)
+        taken = (
+            [basic("", PAT)]
+            if devops
+            else [basic("x-access-token", TOKEN)]
+            if git
+            else [f"Bearer {TOKEN}", f"Bearer {PERSON}"]
+        )
+        if given not in taken or not (devops or request.headers["User-Agent"]):
+            return out.reply({"message": "Bad credentials"}, 401)
+        if git:
+            return self._backend(request, out, git[0])
+        if request.method != "GET" and self.refusal and PERSON not in given:
+            return out.reply(*self.refusal)
+        return out.reply(self._rest(request), 201 if request.path.endswith(("/pulls", "/issues")) else 200)
+
+    def _rest(self, request):
+        people = {"author": {"name": "CI"}, "committer": {"date": ago(40)}}
+        build = {
+            "finishTime": ago(25),
+            "sourceVersion": self.head,
+            "definition": {"name": "deploy"},
+            "result": "succeeded",
+        }
+        if "/_apis/" in request.path:
+            commits = [people | {"commitId": self.head, "comment": "Set the pool to 5"}]
+            return {
+                "value": commits if request.path.endswith("/commits") else [build | {"repository": {"name": "Shop"}}]
+            }
+        if request.path.endswith("/commits"):
+            return [{"sha": self.head, "commit": people | {"message": "Set the pool to 5\n\nIt seemed a lot."}}]
+        if request.path.endswith("/deployments"):
+            return [
+                {"sha": self.head, "environment": "production", "created_at": ago(minutes)} for minutes in (20, 2000)
+            ]
+        return {"data": {"ok": True}} if request.path.endswith("/graphql") else {"number": 7}
+
+    def _backend(self, request, out, rest):
+        env = self._env | {"GIT_PROJECT_ROOT": str(self.root), "GIT_HTTP_EXPORT_ALL": "1", "PATH_INFO": f"/shop{rest}"}
+        env |= {"REQUEST_METHOD": request.method, "QUERY_STRING": request.target.partition("?")[2]}
+        env |= {"CONTENT_TYPE": request.headers.get("Content-Type", ""), "CONTENT_LENGTH": str(len(request.body))}
+        env |= {
+            "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
+            "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
+        }
+        said = subprocess.run(["git", "http-backend"], input=request.body, env=env, capture_output=True).stdout
+        head, _, body = said.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        out.reply(body, int(headers.pop("Status", "200")[:3]), headers)

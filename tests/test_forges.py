@@ -1,0 +1,140 @@
+"""Real git against `git http-backend`, and the APIs of GitHub and Azure DevOps against a stand-in."""
+
+import json
+import shlex
+
+import pytest
+
+from tests.rig.agent import Agent
+from tests.rig.forge import PERSON, Forge
+from tests.rig.programs import until
+
+URLS = {
+    "github": "https://github.com/acme/shop.git",
+    "enterprise": "https://github.example.com/acme/shop",
+    "devops": "https://dev.azure.com/acme/Store/_git/shop",
+}
+CLONE = f"cd /scratch && git clone -q {URLS['github']} && cd shop"
+PULL = """curl -sS $GITHUB_URL/repos/acme/shop/pulls --json '{"title": "Revert", "head": "fix", "base": "main"}'"""
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    with Forge(tmp_path_factory.mktemp("forge")) as forge, Agent(forge.connector(), forge.files) as agent:
+        yield forge, agent.up()
+
+
+@pytest.fixture
+def forge(both):
+    both[0].received.clear()
+    both[0].refusal = None
+    return both[0]
+
+
+@pytest.fixture
+def agent(both, forge):
+    yield both[1]
+    both[1].post("/pause")
+    both[1].post("/resume")
+
+
+def graphql(text):
+    return f"curl -sS $GITHUB_URL/graphql --json {shlex.quote(json.dumps({'query': text}))}"
+
+
+@pytest.mark.parametrize("where", URLS)
+def test_a_clone_is_a_read_and_a_push_is_one_approval_that_shows_its_diff(agent, forge, where):
+    call = agent.later(
+        f"cd /scratch && git clone -q {URLS[where]} && cd shop && git revert -n HEAD && git commit -qm {where} && git push origin HEAD:refs/heads/{where}"
+    )
+    shown = agent.approval(approval := agent.pending())
+    assert shown["summary"].endswith(f"create the branch {where} from {forge.head[:10]} with 1 commit, changing 1 file")
+    assert "changed conf/app.toml" in shown["body_decoded"]
+    assert "-pool = 5\n+pool = 50" in shown["body_decoded"]
+    assert not forge.git("branch", "--list", where)
+    agent.approve(approval)
+    assert call.result().exit_code == 0, call.result().output
+    assert agent.approval(approval)["state"] == "done"
+    assert "pool = 50" in forge.git("show", f"{where}:conf/app.toml")
+
+
+def test_a_big_push_is_still_one_approval(agent, forge):
+    call = agent.later(
+        f"{CLONE} && head -c 3000000 /dev/urandom >big && git add . && git commit -qm Big && git push origin HEAD:refs/heads/big"
+    )
+    assert "added big\n(NOT SHOWN, since it is binary" in agent.approval(approval := agent.pending())["body_decoded"]
+    agent.approve(approval)
+    assert call.result().exit_code == 0, call.result().output
+    assert forge.git("cat-file", "-s", "big:big") == "3000000"
+
+
+def test_a_forced_push_is_called_one_and_git_prints_the_denial(agent, forge):
+    call = agent.later(f"{CLONE} && git push -f origin HEAD~1:main")
+    assert "MAY DISCARD COMMITS" in (approval := agent.pending())["summary"]
+    agent.deny(approval, "never force")
+    assert call.result().exit_code
+    assert "never force" in call.result().stderr
+    assert forge.git("rev-parse", "main") == forge.head
+
+
+def test_a_push_that_the_server_rejects_with_a_200_has_failed(agent, forge):
+    forge.git("branch", "kept")
+    call = agent.later(f"{CLONE} && git push origin :kept")
+    assert "DELETE the branch kept" in (approval := agent.pending())["summary"]
+    agent.approve(approval)
+    assert call.result().exit_code
+    assert (ended := agent.approval(approval))["state"] == "failed"
+    assert "deletion prohibited" in ended["outcome"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git ls-remote https://github.com/acme/payroll",
+        "git ls-remote https://dev.azure.com/acme/Store/_git/payroll",
+        "curl -sS $GITHUB_URL/repos/acme/payroll/commits",
+        "curl -sS $GHE_URL/repos/other/shop",
+        graphql('{ repository(owner: "acme", name: "payroll") { name } }'),
+    ],
+)
+def test_a_repository_that_is_not_listed_gets_no_request(agent, forge, command):
+    assert "outside this agent's repositories" in agent.call(command).output
+    assert not forge.received
+
+
+def test_a_graphql_query_is_a_read_and_a_mutation_asks_even_in_autonomous_mode(make, forge):
+    agent = make('mode = "autonomous"\n' + forge.connector(), forge.files).up()
+    assert (
+        "data" in agent.call(graphql('{ repository(owner: "acme", name: "shop") { name } }'), mode="read-only").stdout
+    )
+    agent.later(graphql('mutation { closeIssue(input: {issueId: "I_1"}) { clientMutationId } }'))
+    assert "closeIssue" in agent.pending()["summary"]
+    assert len(forge.received) == 1
+
+
+def test_a_pull_request_is_one_approval_and_a_missing_permission_is_offered_to_the_approver(agent, forge):
+    forge.refusal = {"message": "Resource not accessible by integration"}, 403
+    call = agent.later(PULL)
+    assert (approval := agent.pending())["summary"] == "open a pull request in acme/shop from fix into main: Revert"
+    agent.approve(approval)
+    offer = until(lambda: next((each for each in agent.get("/approvals") if each["kind"] == "on-behalf-of"), None))
+    agent.approve(offer, credential={"secret": PERSON})
+    assert json.loads(call.result().stdout) == {"number": 7}
+
+
+def test_githubs_rate_limit_is_not_offered(agent, forge):
+    forge.refusal = {"message": "You have exceeded a secondary rate limit"}, 403
+    call = agent.later(PULL)
+    agent.approve()
+    assert "secondary rate limit" in call.result(20).stdout
+
+
+def test_triage_names_what_was_just_deployed_and_doctor_is_content(agent, forge):
+    thread = agent.answered("why is shop slow?")
+    causes = {each["object"]: each["cause"] for each in thread["findings"]}
+    assert causes == {
+        "Repository acme/shop": f"20 min ago, {forge.head[:10]} was deployed to production: Set the pool to 5 (CI)",
+        "Repository store/shop": f"25 min ago, {forge.head[:10]} was built by deploy (succeeded): Set the pool to 5 (CI)",
+    }
+    assert "acme/*" in thread["answer"]
+    assert agent.run("doctor").stdout.count("answered 200") == 3
