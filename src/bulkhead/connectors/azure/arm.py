@@ -20,15 +20,15 @@ _POST_READS = (
     "microsoft.network/applicationgateways/backendhealth",
     "microsoft.web/sites/containerlogs",
 )
-# By any method but GET, an action that is named so answers with keys, or with a signed address.
+# By POST, an action that is named so answers with keys, or with a signed address.
 _REVEALS = re.compile(
-    r"^list|key|secret|credential|password|token|sas$|sasur|connectionstring|callbackurl|publishxml|getaccess|"
+    r"^list|key|secret|credential|password|token|sas$|sasur|connectionstring|callback|publishxml|getaccess|"
     r"vpnprofile|vpnclient|exporttemplate|bootdiagnostics|getfullurl|authorization$|registrationinfo|^getauth"
 )
-# Types that do so by any method.
+# Types and actions that do so by any method, and whatever follows them.
 _SECRET_TYPES = re.compile(
-    r"(host|function|master|shared|system|api|access)?keys?|secrets|token|connectionstrings?|hostruntime|"
-    r"publishingcredentials|listkeys|listsecrets"
+    r"(host|function|master|shared|system|api|access|readonly|(list|create|regenerate)[a-z]*)?keys?|secrets|token|"
+    r"connectionstrings?|hostruntime|publishingcredentials|list|listsecrets|agentregistrationinformation"
 )
 # Application Insights shows its connection string. The others are a web app's console, by way of Resource Manager.
 _SECRET_PATHS = re.compile(r"microsoft\.insights/components$|microsoft\.web/sites(/slots)?/extensions")
