@@ -1,7 +1,9 @@
 """How requests to Azure, Kusto, GitHub, Azure DevOps, Loki and Alertmanager are judged. Nothing is sent."""
 
+import hashlib
 import json
 import tomllib
+import zlib
 
 import h11
 import pytest
@@ -229,3 +231,29 @@ def test_a_push_with_any_pack_is_described_as_a_push_to_its_branch(pack):
     summary = describe(Proposal(Operation("POST", frozenset(), content=push.parse(body)), body, None), "a/b").summary
     assert "CANNOT BE SHOWN" in summary
     assert summary.endswith("refs/heads/x")
+
+
+def pushed(head, mode=b"100644"):
+    """The summary of a push to main of one commit. In `head`, {old} is main's commit and {shown} its tree."""
+    entries = []
+
+    def put(kind, data):
+        number, size = ("commit", "tree", "blob").index(kind) + 1, len(data)
+        entries.append(bytes([0x80 | number << 4 | size & 15, size >> 4]) + zlib.compress(data))
+        return hashlib.sha1(b"%s %d\0%s" % (kind.encode(), size, data)).hexdigest()
+
+    real = put("tree", mode + b" app.conf\0" + bytes.fromhex(put("blob", b"real\n")))
+    shown = put("tree", b"100644 app.conf\0" + bytes.fromhex(put("blob", b"shown\n")))
+    who = "author a <a@b> 1 +0000\ncommitter a <a@b> 1 +0000\n"
+    old = put("commit", f"tree {shown}\n{who}\nOld".encode())
+    new = put("commit", f"{head}\nNew".format(real=real, REAL=real.upper(), shown=shown, old=old, who=who).encode())
+    pack = b"PACK\0\0\0\2" + len(entries).to_bytes(4) + b"".join(entries)
+    body = push.line(f"{old} {new} refs/heads/main") + b"0000" + pack
+    return describe(Proposal(Operation("POST", frozenset(), content=push.parse(body)), body, None), "a/b").summary
+
+
+def test_a_pushed_commit_is_read_as_git_reads_it():
+    assert "push to the branch main" in pushed("tree {real}\nparent {old}\n{who}")
+    assert "MAY DISCARD COMMITS" in pushed("tree {real}\n{who}parent {old}\n")
+    assert "CANNOT BE SHOWN" in pushed("tree {REAL}\nparent {old}\n{who}tree {shown}\n")
+    assert "CANNOT BE SHOWN" in pushed("tree {real}\nparent {old}\n{who}", b"40755")

@@ -15,6 +15,12 @@ _MOST_COMMITS = 50
 _LONGEST_FILE = 5000
 _LONGEST_DIFF = 256 * KIB
 _FOLDER, _SUBMODULE = "40000", "160000"
+_MODES = (_FOLDER, _SUBMODULE, "100644", "100664", "100755", "120000")
+# Git heeds these lines only at the very start, and ignores any later one of the same name.
+_HEADS = {
+    "commit": re.compile(rb"tree [0-9a-f]{40}\n(parent [0-9a-f]{40}\n)*+author "),
+    "tag": re.compile(rb"object [0-9a-f]{40}\n"),
+}
 _HEADERS = [("content-type", "application/x-git-upload-pack-request"), ("git-protocol", "version=2")]
 
 # A mode, and an object's name.
@@ -67,8 +73,10 @@ class _Comparison:
         return self._commit(self._header(name, "object")[0]) if self._objects[name][0] == "tag" else name
 
     def _header(self, name: str, key: str) -> list[str]:
-        head = self._objects[name][1].partition(b"\n\n")[0].decode(errors="replace")
-        return re.findall(rf"(?m)^{key} ([0-9a-f]{{40}})$", head)
+        kind, data = self._objects[name]
+        if kind not in _HEADS or not (head := _HEADS[kind].match(data)):
+            raise ValueError(f"{name[:10]} is not a well-formed commit")
+        return re.findall(rf"(?m)^{key} (\w+)$", head[0].decode())
 
     def _subject(self, commit: str) -> str:
         return self._objects[commit][1].partition(b"\n\n")[2].partition(b"\n")[0][:200].decode(errors="replace")
@@ -100,9 +108,10 @@ class _Comparison:
     def _tree(self, name: str) -> dict[str, Entry]:
         data, entries = self._objects[name][1], {}
         for found in re.finditer(rb"(?s)0?([0-7]{5,6}) ([^\0]{1,1000})\0(.{20})|.", data):
-            if not found[1] or (file := ascii(found[2].decode(errors="surrogateescape"))[1:-1]) in entries:
+            mode = (found[1] or b"").decode()
+            if mode not in _MODES or (file := ascii(found[2].decode(errors="surrogateescape"))[1:-1]) in entries:
                 raise ValueError("a folder in it is malformed")
-            entries[file] = (found[1].decode(), found[3].hex())
+            entries[file] = (mode, found[3].hex())
         return entries
 
     def _diff(self, path: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
