@@ -44,6 +44,7 @@ SUB, API, ADO, LOGS = (
     "https://api.loganalytics.io/v1",
 )
 EVENTS = f"{SUB}/providers/Microsoft.Insights/eventtypes/management/values?$filter="
+CHANGES = f"{ARM}/providers/Microsoft.ResourceGraph/resourceChanges"
 
 
 def verdict(line, body=None):
@@ -175,6 +176,10 @@ def member(url, method="GET", **more):
         (f"{ARM}/batch", '{"requests": [], "requests": []}', "refused"),
         (f"{ARM}/providers/Microsoft.ResourceGraph/resources", {"query": "resources"}, "refused"),
         (f"{ARM}/providers/Microsoft.ResourceGraph/resources", {"subscriptions": [SUBSCRIPTION, "other"]}, "refused"),
+        (CHANGES, {"resourceId": SITE}, "read"),
+        (CHANGES, {"subscriptionId": SUBSCRIPTION}, "read"),
+        (CHANGES, {"subscriptions": [SUBSCRIPTION], "subscriptionId": "other"}, "refused"),
+        (CHANGES, {"subscriptions": [SUBSCRIPTION], "resourceIds": [SITE, f"{GROUP}2/x"]}, "refused"),
         (
             f"https://westus.metrics.monitor.azure.com/subscriptions/{SUBSCRIPTION}/metrics:getBatch",
             {"resourceids": [f"{GROUP}2/x"]},

@@ -59,6 +59,9 @@ def unpack(operation: Operation, headers: Headers, body: bytes) -> Batch | Queri
     if not site and posted and reading[:2] == ("providers", "microsoft.resourcegraph"):
         if (graph := sent()).get("managementgroups"):
             raise ValueError("it must name `subscriptions`, and no management group")
+        if last.startswith("resourcechange"):  # These ignore `subscriptions`.
+            ids = [graph.get("resourceid"), (one := graph.get("subscriptionid")) and f"/subscriptions/{one}"]
+            return Targets((*bodies.texts(graph.get("resourceids") or []), *bodies.texts([*filter(None, ids)])))
         listed = bodies.texts(graph.get("subscriptions") or [])
         return Targets(tuple(f"/subscriptions/{each}" for each in listed))
     if site == "metrics" and posted:

@@ -35,7 +35,8 @@ def _inside(azure: AzureConnector, operation: Operation, reading: Reading) -> bo
     if operation.site or isinstance(content, Batch) or _covers(azure, reading):
         return True
     if isinstance(content, Targets):  # Resource Graph, which cannot be held to less than a subscription.
-        return bool(content.ids) and {id.lower().partition("s/")[2] for id in content.ids} <= {*azure.all_subscriptions}
+        whole = {("subscriptions", each) for each in azure.all_subscriptions}
+        return bool(content.ids) and all(id in whole or _covers(azure, id) for id in map(_split, content.ids))
     if operation.method not in ("GET", "HEAD"):
         return False
     if _DIRECTORY.surely(path):
