@@ -105,7 +105,7 @@ def _inside(forge: Forge, operation: Operation, reading: Reading) -> bool:
 
 def _is_id(name: str) -> bool:
     """.NET reads a GUID with or without its hyphens and brackets."""
-    return bool(re.search(GUID, name)) or len(re.sub("0x|[^0-9a-z]", "", name)) == 32
+    return bool(re.search(GUID, name)) or bool(re.fullmatch(r"[0-9a-fx\W]{32,}", name))
 
 
 def describe(proposal: Proposal) -> Description | None:
