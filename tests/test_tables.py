@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bulkhead.config.agent import Agent
+from bulkhead.connectors import azure
+from bulkhead.connectors.azure.contents import Queries
 from bulkhead.connectors.git import push
 from bulkhead.connectors.git.describe import describe
 from bulkhead.connectors.kind import Operation, Proposal
@@ -265,3 +267,9 @@ def test_a_pushed_commit_is_read_as_git_reads_it():
     assert "MAY DISCARD COMMITS" in pushed("tree {real}\n{who}parent {old}\n")
     assert "CANNOT BE SHOWN" in pushed("tree {REAL}\nparent {old}\n{who}tree {shown}\n")
     assert "CANNOT BE SHOWN" in pushed("tree {real}\nparent {old}\n{who}", b"40755")
+
+
+@pytest.mark.parametrize(("text", "calls_out"), [("T | count", False), ("T | evaluate http_request('x')", True)])
+def test_a_query_that_a_rule_asks_about_is_said_to_call_out_only_if_it_can(text, calls_out):
+    proposal = Proposal(Operation("POST", frozenset(), content=Queries((text,)), site="logs"), b"", None)
+    assert ("another server" in azure.KIND.describe(proposal).summary) == calls_out

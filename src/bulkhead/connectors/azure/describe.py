@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bulkhead.connectors import bodies
+from bulkhead.connectors import bodies, kql
 from bulkhead.connectors.azure.contents import Batch, Queries
 from bulkhead.connectors.kind import Description, Operation, Proposal
 from bulkhead.connectors.kubernetes import patches
@@ -19,7 +19,8 @@ def describe(proposal: Proposal) -> Description | None:
         changing = [_sentence(each) for each in batch.members if each.method not in ("GET", "HEAD")]
         return Description(f"send a batch of {len(batch.members)} requests: {'; '.join(changing or batch.lines)}")
     if isinstance(queries := operation.content, Queries):
-        return Description(f"run a query that can call another server: {'; '.join(queries.texts)}")
+        what = "a query that can call another server" if any(map(kql.calls_out, queries.texts)) else "a query"
+        return Description(f"run {what}: {'; '.join(queries.texts)}")
     if operation.site:
         return None
     live = operation.method in ("PUT", "PATCH") and proposal.fetch("GET", "", operation.query, [], b"")
