@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from bulkhead.config.oncall import Plan
 from bulkhead.gateway.senders import SENDERS
 from bulkhead.wire.errors import BulkheadError
 from tests.rig.agent import Agent
@@ -109,6 +110,16 @@ def test_an_event_that_comes_twice_or_late_changes_nothing(desk):
         "reopened",
         "ignored",
     ]
+
+
+def test_a_labels_name_counts_in_any_letter_case():
+    (alert,) = SENDERS["grafana"]({"alerts": [{"status": "firing", "labels": {"Severity": "Critical", "Env": "prod"}}]})
+    assert alert.severity == "critical"
+    assert SENDERS["generic"]({"title": "x", "labels": {"SEVERITY": "high"}})[0].severity == "error"
+    assert Plan(labels={"env": "PROD"}).matches(alert)
+    assert not Plan(labels={"env": ""}).matches(alert)
+    assert Plan(labels={"team": ""}).matches(alert)
+    assert Plan(labels={"resourcegroup": "shop"}).matches(*SENDERS["azure-monitor"](azure()))
 
 
 def test_a_senders_test_or_unrelated_event_is_taken_and_opens_nothing(desk):

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 
 from bulkhead.config.base import AnyCase, OneOrMore, Regex, Source, Table, checked_url, mistake, nearest
 from bulkhead.config.credentials import Service
-from bulkhead.wire.alerts import Alert, Sender, Severity, severity_of
+from bulkhead.wire.alerts import Alert, Sender, Severity, label, severity_of
 from bulkhead.wire.words import Mode
 
 News = Literal["opened", "approval", "ended"]
@@ -62,7 +62,10 @@ class Plan(Work):
             alert.source in self.source
             and alert.severity in self.severity
             and bool(re.search(self.title, alert.title, re.IGNORECASE))
-            and all(re.fullmatch(value, alert.labels.get(key, ""), re.IGNORECASE) for key, value in self.labels.items())
+            and all(
+                re.fullmatch(value, str(label(alert.labels, key) or ""), re.IGNORECASE)
+                for key, value in self.labels.items()
+            )
         )
 
 

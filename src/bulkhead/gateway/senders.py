@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from bulkhead.config.base import AnyCase
-from bulkhead.wire.alerts import Alert, Sender, Severity, severity_of
+from bulkhead.wire.alerts import Alert, Sender, Severity, label, severity_of
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import well_formed
 from bulkhead.wire.words import Json, timestamp
@@ -87,7 +87,7 @@ def _group(source: Sender, body: object) -> list[Alert]:
         details["alerts of its group that the sender left out"] = around.get("truncatedAlerts")
         key = f"{around.get('orgId')} {each.fingerprint or _digest(labels)}"
         title = ": ".join(dict.fromkeys(names)) or "An alert with no name"
-        more = {"severity": _severity(labels.get("severity"), labels.get("priority"))}
+        more = {"severity": _severity(label(labels, "severity"), label(labels, "priority"))}
         at = _time(extra.get("endsAt" if resolved else "startsAt"))
         alerts.append(_alert(source, key, resolved, title, labels, details, at=at, **more))
     return alerts
@@ -194,7 +194,7 @@ class Generic(Body):
 def _generic(body: object) -> list[Alert]:
     each = Generic.model_validate(body)
     key, resolved = each.id or _digest([each.title, each.labels]), each.status == "resolved"
-    severity = _severity(each.severity, each.labels.get("severity"))
+    severity = _severity(each.severity, label(each.labels, "severity"))
     return [_alert("generic", key, resolved, each.title, each.labels, each.model_extra or {}, severity=severity)]
 
 

@@ -1,5 +1,6 @@
 """An alert, as the gateway hands it to the runtime, whoever sent it."""
 
+from collections.abc import Mapping
 from typing import Literal, get_args
 
 from pydantic import BaseModel
@@ -18,6 +19,11 @@ _SEVERITIES = {word: severity for severity, words in _WORDS.items() for word in 
 
 def severity_of(word: str) -> Severity | None:
     return _SEVERITIES.get("".join(filter(str.isalnum, word.lower())))
+
+
+def label(labels: Mapping[str, object], name: str) -> object:
+    """By its exact name, or else by that in another letter case."""
+    return labels.get(name, next((value for key, value in labels.items() if key.lower() == name.lower()), None))
 
 
 def rank(severity: Severity) -> int:
