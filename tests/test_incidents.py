@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from bulkhead.runtime.report import report as report_of
 from tests.rig.agent import Agent
 from tests.rig.alerts import Channel, fire, reached
 from tests.rig.model import Model, bash
@@ -169,6 +170,27 @@ def test_a_model_cannot_claim_a_check_that_failed_or_came_before_the_fix(pager, 
         result,
         ["The cause points to no call that showed it."],
     )
+
+
+@pytest.mark.parametrize(
+    ("said", "result"),
+    [
+        ("The check passed [{}]: no request fails.", "passed"),
+        ("[{}] Passed", "passed"),
+        ("It did not pass [{}]", "failed"),
+        ("It hasn't passed [{}]", "failed"),
+        ("Failed [{}], though it passed before.", "failed"),
+        ("The password is still wrong [{}]", "failed"),
+    ],
+)
+def test_the_models_verdict_on_its_check_may_be_a_sentence(said, result):
+    fix, check = "c-00000000000a", "c-00000000000b"
+    events = [{"type": "question"}]
+    for call in (fix, check):
+        events += ({"type": "call", "call": call, "tool": "bash"}, {"type": "result", "call": call, "exit_code": 0})
+    end = {"type": "end", "status": "done", "writes": [{"id": "a", "call": fix, "state": "done"}]}
+    events.append(end | {"answer": f"## Check\n{said.format(check)}"})
+    assert report_of(events, "person")["check"] == {"result": result, "call": check}
 
 
 def test_the_queue_goes_by_severity_and_one_that_waits_for_approval_holds_no_place(pager, orders):

@@ -19,6 +19,8 @@ _HEADING = re.compile(
 )
 _CALL = re.compile(r"\bc-[0-9a-f]{12}\b")
 _CITATION = re.compile(r" *[\[(](?:(?:[Cc]all )?c-[0-9a-f]{12}[, ]*)+[\])]")
+# The first of these words gives the verdict, so that "did not pass" is none.
+_VERDICT = re.compile(r"(?i)\b(?:(pass(?:ed|es)?)|fail\w*|no|not|none|never|cannot|\w+n['\u2019]t)\b")
 _SENT = ("done", "accepted", "unknown", "sending")
 _FINDINGS = 5
 
@@ -114,6 +116,6 @@ def _check(events: list[Json], results: Json, done: list[Json], said: str) -> Js
     ]
     if not named:
         return {"result": "none", "call": None}
-    call = named[-1]
-    passed = not results[call["call"]]["exit_code"] and (call["tool"] == "check" or re.match(r"(?i)\W*pass", said))
+    call, verdict = named[-1], _VERDICT.search(said)
+    passed = not results[call["call"]]["exit_code"] and (call["tool"] == "check" or (verdict and verdict[1]))
     return {"result": "passed" if passed else "failed", "call": call["call"]}
