@@ -33,6 +33,13 @@ def test_remember_retrieve_and_forget_work_in_a_thread_without_the_model(cell, m
     assert not model.received
 
 
+def test_forget_does_not_take_a_note_that_differs_in_a_number_or_a_small_word(cell):
+    cell.answered("#remember replica 1 is down on Sundays")
+    for words in ("replica 2 is down", "replica 1 is up", "replica 1 is not down"):
+        assert "Nothing was forgotten" in cell.answered(f"#forget {words}")["answer"]
+    assert "Forgot the note" in cell.answered("#forget Replica 1 is down")["answer"]
+
+
 def test_recall_is_automatic_cited_and_takes_the_section_that_fits(cell, model):
     (file := cell.root / "orders.md").write_text(RUNBOOK)
     runbook = cell.json("memory", "add", "--file", file)

@@ -9,6 +9,7 @@ from bulkhead.wire.markdown import block, inline
 from bulkhead.wire.words import Json
 
 _LISTED = 5
+_FILLER = ("a", "an", "the", "that", "about")
 
 
 async def obey(memory: Memory, text: str, person: str, thread: str) -> str | None:
@@ -27,13 +28,19 @@ async def obey(memory: Memory, text: str, person: str, thread: str) -> str | Non
     if not re.fullmatch(r"m-[0-9a-f]{12}", rest):
         # A guess could delete the wrong thing for good.
         near = await memory.search(rest, _LISTED)
-        sure = [each for each in near if each["kind"] == "note" and each["matched"] >= len(telling(rest))]
+        sure = [each for each in near if each["kind"] == "note" and _fits(each, rest)]
         if len(sure) != 1:
             advice = f"Name one of these by its ID, as in `#forget {near[0]['id']}`." if near else "Nothing fits that."
             return f"Nothing was forgotten. {advice}\n\n{_listed(near)}".strip()
         rest = sure[0]["id"]
     entry = await memory.forget(rest)
     return f"Forgot the {entry['kind']} {entry['id']}: {inline(entry['title'])}"
+
+
+def _fits(entry: Json, text: str) -> bool:
+    """The search skips small numbers and words such as `not`, which can be all that tells two notes apart."""
+    asked, has = ({*re.findall(r"[^\W_]+", each.lower())} for each in (text, entry["excerpt"]))
+    return bool(entry["matched"] >= len(searched := telling(text))) and asked - {*searched, *_FILLER} <= has
 
 
 def _listed(entries: list[Json]) -> str:
