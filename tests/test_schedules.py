@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
@@ -61,6 +62,20 @@ def test_after_a_week_away_there_is_at_most_one_run_and_only_a_timely_one(tmp_pa
         now[0] = at(back)
         schedules = await started() if restarted else schedules
         assert sum([await ran() for _ in range(5)]) == runs
+
+    asyncio.run(scenario())
+
+
+def test_a_restart_at_the_very_minute_does_not_cost_a_new_task_its_first_run(tmp_path):
+    async def scenario():
+        store, settings = (
+            SqlcipherDocuments(str(tmp_path / "db"), "ab" * 32),
+            {"x": Schedule(cron="0 9 * * *", task="x")},
+        )
+        for now in ("2026-01-01 08:00", "2026-01-01 09:01"):
+            await (schedules := Schedules(settings, store, partial(at, now))).start()
+            await schedules.tick(lambda _: False)
+        assert schedules.states["x"]["queued"]
 
     asyncio.run(scenario())
 

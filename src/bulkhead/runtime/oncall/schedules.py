@@ -23,6 +23,8 @@ class Schedules:
         for name, schedule in self.settings.items():
             fresh: Json = {"until": self._now(), "queued": None, "thread": None, "skipped": 0}
             self.states[name] = state = await self._store.get(*_PLACE, name) or fresh
+            if state is fresh:
+                await self.save(name)
             self._next[name] = schedule.after(max(state["until"], self._now() - GRACE_SECONDS))
 
     async def tick(self, is_running: Callable[[str], bool]) -> None:
