@@ -1,16 +1,20 @@
 """Traces, events, metrics, logs and the use of tokens, as a collector and an operator get them."""
 
+import asyncio
 import json
 import subprocess
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from bulkhead.config.load import load
 from bulkhead.gateway.export import MAX_QUEUED, Lane
+from bulkhead.proxy import collectors
 from bulkhead.supervisor import sources
 from bulkhead.telemetry import trace
 from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.words import OTLP
 from tests.rig.agent import Agent
 from tests.rig.alerts import Channel, fire, reached
 from tests.rig.collector import KEY, Collector
@@ -193,6 +197,13 @@ def test_a_dead_collector_is_logged_and_the_queues_are_bounded(make, monkeypatch
     for _ in range(trace.MAX_WAITING + 5):
         trace.event("x", {})
     assert len(trace.drain()) == trace.MAX_WAITING
+
+
+def test_a_collector_that_is_too_slow_is_said_to_be(monkeypatch):
+    monkeypatch.setattr(collectors, "_SECONDS", 0)
+    route = collectors.Collectors({OTLP: Mock()}, Mock(call=lambda *_, **__: asyncio.sleep(1)), None)
+    with pytest.raises(BulkheadError, match="did not answer in 0 s"):
+        asyncio.run(route.export(OTLP, "/v1/traces", ""))
 
 
 def test_an_exceptions_message_ends_where_it_begins_to_quote():

@@ -42,4 +42,4 @@ class Collectors:
                     await relay.peek(4096)  # So that the connection can be used again.
                     return status
         except (Refusal, OSError) as error:
-            raise BulkheadError(f"{error or f'It did not answer in {_SECONDS} s'}.", "unavailable") from None
+            raise BulkheadError(f"{str(error) or f'It did not answer in {_SECONDS} s'}.", "unavailable") from None
