@@ -51,6 +51,7 @@ def test_a_clone_is_a_read_and_a_push_is_one_approval_that_shows_its_diff(agent,
     assert shown["summary"].endswith(f"create the branch {where} from {forge.head[:10]} with 1 commit, changing 1 file")
     assert "changed conf/app.toml" in shown["body_decoded"]
     assert "-pool = 5\n+pool = 50" in shown["body_decoded"]
+    assert "NOT SHOWN" not in shown["body_decoded"]
     assert not forge.git("branch", "--list", where)
     agent.approve(approval)
     assert call.result().exit_code == 0, call.result().output
@@ -66,6 +67,16 @@ def test_a_big_push_is_still_one_approval(agent, forge):
     agent.approve(approval)
     assert call.result().exit_code == 0, call.result().output
     assert forge.git("cat-file", "-s", "big:big") == "3000000"
+
+
+def test_a_push_names_a_link_as_one_and_says_what_only_its_earlier_commits_hold(agent):
+    agent.later(
+        f"{CLONE} && echo x >gone && git add . && git commit -qm Add && git rm -q gone && ln -s conf link && git add ."
+        " && git commit -qm Remove && git push origin HEAD:refs/heads/hidden"
+    )
+    shown = agent.approval(agent.pending())["body_decoded"]
+    assert shown.startswith("(NOT SHOWN: 1 file version that")
+    assert "added link (mode 120000)" in shown
 
 
 def test_a_forced_push_is_called_one_and_git_prints_the_denial(agent, forge):

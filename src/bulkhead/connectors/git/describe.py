@@ -33,13 +33,16 @@ def describe(proposal: Proposal, repository: str) -> Description:
     changes = [(each.ref, each.old and each.old[:12], each.new and each.new[:12]) for each in sent.updates]
     try:
         objects = Objects(sent.pack, lambda body: proposal.fetch("POST", "../git-upload-pack", "", _HEADERS, body))
-        told = [_Comparison(objects).of(each) for each in sent.updates]
+        unshown = {name for name in objects.pushed if objects[name][0] == "blob"}
+        told = [_Comparison(objects, unshown).of(each) for each in sent.updates]
     except (ValueError, LookupError, zlib.error, RecursionError) as error:
         why = str(error) if isinstance(error, ValueError) else "its pack is malformed"
         refs = ", ".join(each.ref for each in sent.updates)
         unseen = f"ITS CHANGES CANNOT BE SHOWN, since {why}"
         return Description(f"push to {repository}, and {unseen}: {refs}", f"{unseen}.", changes)
     lines = [*(f"push option: {each}" for each in sent.options), *(line for _, lines in told for line in lines)]
+    if unshown:
+        lines.insert(0, f"(NOT SHOWN: {_count(len(unshown), 'file version')} that it sends and the end result lacks)")
     if len(text := "\n".join(lines)) > _LONGEST_DIFF:
         text = f"(ONLY THE FIRST {_LONGEST_DIFF:,} OF {len(text):,} CHARACTERS ARE SHOWN)\n{text[:_LONGEST_DIFF]}"
     return Description(
@@ -48,8 +51,9 @@ def describe(proposal: Proposal, repository: str) -> Description:
 
 
 class _Comparison:
-    def __init__(self, objects: Objects) -> None:
-        self._objects, self._entries = objects, 0
+    def __init__(self, objects: Objects, unshown: set[str]) -> None:
+        """Each file that it shows is taken out of `unshown`."""
+        self._objects, self._unshown, self._entries = objects, unshown, 0
 
     def of(self, update: Update) -> tuple[str, list[str]]:
         name = re.sub("^refs/tags/", "the tag ", re.sub("^refs/heads/", "the branch ", update.ref))
@@ -116,9 +120,11 @@ class _Comparison:
 
     def _diff(self, path: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
         modes = f" (mode {old[0]} to {new[0]})" if old and new and old[0] != new[0] else ""
+        modes = f" (mode {new[0]})" if new and not old and new[0] != "100644" else modes
         yield f"\n{'added' if not old else 'changed' if new else 'deleted'} {path[1:]}{modes}"
         if not new:
             return
+        self._unshown.discard(new[1])
         before, after = (
             b"" if not each else each[1].encode() if each[0] == _SUBMODULE else self._objects[each[1]][1]
             for each in (old, new)
