@@ -2,6 +2,8 @@ import os
 import signal
 from contextlib import ExitStack
 
+import flask
+import oidc_provider_mock
 import pytest
 from hypothesis import settings
 
@@ -81,3 +83,13 @@ def ordinary(request):
     if request.param == "root" and os.getuid():
         pytest.skip("the tests are not running as root")
     return request.param != "root"
+
+
+@pytest.fixture(scope="module")
+def provider():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
+        with oidc_provider_mock.run_server_in_thread(require_nonce=True) as server:
+            server.url, server.verifiers = f"http://localhost:{server.server_port}", []
+            server.app.before_request(lambda: server.verifiers.extend(flask.request.form.getlist("code_verifier")))
+            yield server

@@ -26,7 +26,9 @@ def test_only_health_and_sign_in_need_no_token_and_another_agents_token_is_no_go
             response = httpx2.request(
                 method, cell.url + re.sub("{.*?}", "x", path), headers=authorization, trust_env=False
             )
-            assert response.status_code == {"/healthz": 200}.get(path, 404 if "/api/v1/sign-in" in path else 401), path
+            assert response.status_code == {"/healthz": 200}.get(
+                path, 404 if re.search("/sign-in($|/)", path) and method == "GET" else 401
+            ), path
         stream = f"ws://127.0.0.1:{cell.port}/api/v1/calls/stream"
         with pytest.raises(InvalidStatus, match="401"), connect(stream, additional_headers=authorization, proxy=None):
             pass

@@ -5,9 +5,7 @@ import hashlib
 import time
 from urllib.parse import parse_qsl, urlsplit
 
-import flask
 import httpx2
-import oidc_provider_mock
 import pytest
 from joserfc import jwk, jwt
 from joserfc.errors import JoseError
@@ -16,16 +14,6 @@ from bulkhead.identity.oidc import SignIn
 from bulkhead.wire.words import timestamp
 from tests.rig.agent import Agent
 from tests.rig.programs import until
-
-
-@pytest.fixture(scope="module")
-def provider():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
-        with oidc_provider_mock.run_server_in_thread(require_nonce=True) as server:
-            server.url, server.verifiers = f"http://localhost:{server.server_port}", []
-            server.app.before_request(lambda: server.verifiers.extend(flask.request.form.getlist("code_verifier")))
-            yield server
 
 
 @pytest.fixture(scope="module")

@@ -26,7 +26,16 @@ LOWEST = {
     "reader": [
         *("GET /status", "GET /threads", "GET /threads/{id}", "GET /threads/{id}/events"),
         *("GET /threads/{id}/files/{name}", "GET /incidents", "GET /incidents/{id}", "GET /schedules"),
-        *("GET /memory", "GET /memory/{id}", "GET /metrics", "GET /usage"),
+        *(
+            "GET /memory",
+            "GET /memory/{id}",
+            "GET /metrics",
+            "GET /usage",
+            "GET /threads/{id}/log",
+            "GET /plans",
+            "GET /security",
+            "POST /sign-in-links",
+        ),
         *("GET /approvals", "GET /approvals/{id}", "GET /audit", "GET /audit/verify"),
     ],
     "user": [
@@ -44,6 +53,7 @@ LOWEST = {
         *(
             "DELETE /threads/{id}",
             "POST /pause",
+            "POST /security/verified",
             "POST /resume",
             "POST /logins/{connector}",
             "POST /logins/{connector}/finish",

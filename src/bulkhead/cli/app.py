@@ -54,11 +54,12 @@ def root(
 def demo(
     yes: Annotated[bool, Option("--yes", help="Approve the fix without asking.")] = False,
     model: Annotated[str | None, Option(metavar="PROVIDER:NAME", help="Use a model, such as openai:gpt-5.")] = None,
+    web: Annotated[bool, Option("--web", help="Follow it in the console, and approve there.")] = False,
 ) -> None:
     """Play a whole incident, with nothing configured."""
     from bulkhead.cli import demo
 
-    raise typer.Exit(demo.run(yes, model))
+    raise typer.Exit(demo.run(yes, model, web=web))
 
 
 @app.command()
@@ -107,6 +108,14 @@ def status(context: Context, as_json: AsJson = False) -> None:
     from bulkhead.cli import cell
 
     raise typer.Exit(cell.status(attached(context, start=False), as_json))
+
+
+@app.command()
+def console(context: Context) -> None:
+    """Print a one-time link into the running cell's console."""
+    from bulkhead.cli import cell
+
+    cell.console(attached(context, start=False))
 
 
 @app.command()

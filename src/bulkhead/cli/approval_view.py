@@ -1,18 +1,14 @@
 """An approval as the proxy's ledger has it: the sentence, the diff, then the exact request."""
 
-import base64
-import json
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import takewhile
-from urllib.parse import parse_qsl, urlsplit
 
 from rich.console import Console
 from rich.panel import Panel
 from rich.text import Text
 
 from bulkhead.cli.terminal import local_time, text
-from bulkhead.wire.text import one_line, strict_json
+from bulkhead.wire import shown
+from bulkhead.wire.text import one_line
 from bulkhead.wire.words import ON_BEHALF, Json
 
 
@@ -31,7 +27,7 @@ def show(approval: Json, console: Console, most_lines: int | None = None) -> Non
 
 def _changes(approval: Json, most: int | None) -> Iterator[Text]:
     for change in (changes := approval["changes"] or [])[:most]:
-        old, new = _around_the_difference(*(json.dumps(change[key], ensure_ascii=False) for key in ("old", "new")))
+        old, new = shown.change(change)
         field = f"  {one_line(change['field'])}: "
         if change["new"] is None:
             yield text(field, "removed, was ", (old, "red"))
@@ -43,29 +39,13 @@ def _changes(approval: Json, most: int | None) -> Iterator[Text]:
         yield text((f"  … and {len(changes) - most} more changes", "bold yellow"))
 
 
-def _around_the_difference(old: str, new: str) -> tuple[str, str]:
-    """An edit deep in a long value, such as a ConfigMap's file, must not be cut off."""
-    start = max(_shared(old, new) - 60, 0)
-    end = max(_shared(old[start:][::-1], new[start:][::-1]) - 60, 0)
-    before, after = (
-        "…" * bool(start) + one_line(each[start : len(each) - end], 400) + "…" * bool(end) for each in (old, new)
-    )
-    return before, after
-
-
-def _shared(one: str, other: str) -> int:
-    return sum(1 for _ in takewhile(bool, map(str.__eq__, one, other)))
-
-
 def _request(approval: Json, most: int | None) -> Iterator[Text]:
     yield text((f"{approval['method']} {approval['url']}", "cyan"))
-    if "%" in (query := urlsplit(approval["url"]).query) or "+" in query:
-        for name, value in parse_qsl(query, keep_blank_values=True):
-            yield text((f"  {one_line(name)} = {json.dumps(value, ensure_ascii=False)}", "cyan"))
+    yield from (text((f"  {line}", "cyan")) for line in shown.query(approval))
     for name, value in approval["headers"]:
         yield text((f"{name}: {value}", "dim"))
     if approval["body_bytes"]:
-        lines = _body(approval).split("\n")
+        lines = shown.body(approval).split("\n")
         yield text("\n", "\n".join(lines[:most]))
         if most and len(lines) > most:
             where = f"bulkhead approvals show {approval['id']}"
@@ -84,17 +64,3 @@ def _facts(approval: Json) -> Iterator[Text]:
         "Outcome": approval["outcome"],
     }
     return (text((f"{name:<12}", "dim"), one_line(value, 400)) for name, value in rows.items() if value)
-
-
-def _body(approval: Json) -> str:
-    if approval["body_base64"] is None:
-        return f"(a body of {approval['body_bytes']:,} bytes, erased when the approval ended)"
-    if approval["body_decoded"]:
-        return f"(binary, decoded)\n{approval['body_decoded']}"
-    body = base64.b64decode(approval["body_base64"])
-    shown = body.decode(errors="backslashreplace")
-    if len(body) < approval["body_bytes"]:
-        return f"(ONLY THE FIRST {len(body):,} OF {approval['body_bytes']:,} BYTES CAN BE SHOWN)\n{shown}"
-    with suppress(ValueError, RecursionError):
-        return json.dumps(strict_json(shown), indent=2, ensure_ascii=False)
-    return shown

@@ -5,6 +5,7 @@ from pathlib import Path
 from bulkhead.cli.ask import warn_if_stale
 from bulkhead.cli.session import NotRunning, Session
 from bulkhead.cli.terminal import out, print_json, say
+from bulkhead.wire.errors import BulkheadError
 
 
 def status(session: Session, as_json: bool) -> int:
@@ -42,3 +43,9 @@ def reload(directory: Path) -> None:
     for warning in warnings:
         say((warning, "yellow"))
     print("Reloaded.")
+
+
+def console(session: Session) -> None:
+    if session.hello["temporary"]:
+        raise BulkheadError("Only a temporary cell is running, and it has no console. `bulkhead up` starts one.")
+    print(session.post("/sign-in-links")["url"])

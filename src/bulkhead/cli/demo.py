@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bulkhead.cli import ask
+from bulkhead.cli import ask, demo_web
 from bulkhead.cli.prompt import Approver
 from bulkhead.cli.session import Session
 from bulkhead.cli.terminal import out, print_table, say
@@ -41,20 +41,26 @@ class _AlwaysYes(Approver):
         return "yes"
 
 
-def run(yes: bool, model: str | None, fault: str | None = None) -> int:
+def run(yes: bool, model: str | None, fault: str | None = None, *, web: bool = False) -> int:
+    if web and yes:
+        raise BulkheadError("--yes does not go with --web, where you decide in the console.")
+    fault = fault or random.choice(list(FAULTS))
     model_table = _model_table(model) if model else ""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     with tempfile.TemporaryDirectory(prefix="bulkhead-demo-") as temporary, Stage() as shop:
         directory = Path(temporary, "agent")
         shutil.copytree(SKILL, directory / "skills" / "shop")
         (directory / "shop.token").write_text(shop.token)
-        (directory / "agent.toml").write_text(_AGENT.format(model=model_table, url=shop.url))
+        settings = _AGENT.format(model=model_table, url=shop.url)
+        (directory / "agent.toml").write_text(demo_web.listen() + settings if web else settings)
+        if web:
+            return demo_web.play(directory, shop, fault)
 
         _heading("1. A shop is running")
         say(f"It is a real service at {shop.url}, with logs, metrics and an admin API behind a token.", console=out)
         with Session(directory) as session:
             _heading("2. It breaks")
-            shop.break_with(fault or random.choice(list(FAULTS)))
+            shop.break_with(fault)
             say(f"One of {len(FAULTS)} faults was picked at random, and the agent is not told which.", console=out)
             say((f"{shop.failure_rate():.0%} of checkouts are failing.", "red"), console=out)
 

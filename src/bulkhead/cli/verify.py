@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -41,6 +41,9 @@ def run(directory: Path, as_json: bool, checks: Sequence[Check] = CHECKS) -> int
             mark = ("ok    ", "green") if result["ok"] else ("FAIL  ", "bold red")
             say(mark, f"{result['name']:<49}", (result["detail"], "dim" if result["ok"] else "red"), console=out)
     failed = sum(not result["ok"] for result in results)
+    if (directory / "state").exists():  # For the console, if the agent is up.
+        with suppress(BulkheadError), Session(directory, start=False) as agent:
+            agent.post("/security/verified", checks=results)
     if as_json:
         print_json(results)
     else:

@@ -3,7 +3,7 @@ import socket
 import ssl
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from bulkhead.gateway.access import Cell
 from bulkhead.gateway.app import build
@@ -33,7 +33,7 @@ async def start(settings: Json) -> rpc.Methods:
     return {"flush": exporter.flush}
 
 
-def _server(app: FastAPI, pem: str | None) -> uvicorn.Server:
+def _server(app: ASGIApp, pem: str | None) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         http="h11",  # It bounds the size of headers, which httptools does not.
@@ -42,6 +42,7 @@ def _server(app: FastAPI, pem: str | None) -> uvicorn.Server:
         ws_per_message_deflate=False,
         # A client that is showing an approval prompt is not reading, and must not be taken for dead.
         ws_ping_interval=None,
+        interface="asgi3",
         lifespan="off",
         log_config=None,
         access_log=False,

@@ -1,5 +1,6 @@
-"""The API as a whole, and its routes about the cell itself."""
+"""The API and the console as a whole, and the routes about the cell itself."""
 
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -7,8 +8,9 @@ from fastapi import APIRouter, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from bulkhead.gateway import alerts, approvals, audit, calls, incidents, memory, observe, people, threads
+from bulkhead.gateway import alerts, approvals, audit, calls, incidents, memory, observe, people, security, threads
 from bulkhead.gateway.access import OPEN, PREFIX, Admin, Authenticate, Cell, Reader, response_to
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import well_formed
@@ -33,7 +35,23 @@ class Paused(BaseModel):
     voided: int
 
 
-def build(cell: Cell, config: Json) -> FastAPI:
+def build(cell: Cell, config: Json) -> ASGIApp:
+    api = _api(cell, config)
+
+    @cache
+    def pages() -> ASGIApp:
+        from bulkhead.gateway import console  # An agent that nobody looks at does not pay for it.
+
+        return console.build(api, cell, config)
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        for_api = scope["type"] != "http" or scope["path"].startswith("/api/") or scope["path"] == "/healthz"
+        await (api if for_api else pages())(scope, receive, send)
+
+    return route
+
+
+def _api(cell: Cell, config: Json) -> FastAPI:
     app = FastAPI(
         title="Bulkhead",
         version=version("bulkhead-sre"),
@@ -44,7 +62,7 @@ def build(cell: Cell, config: Json) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
         exception_handlers={BulkheadError: _known, RequestValidationError: _malformed},
     )
-    app.state.cell = cell
+    app.state.cell, app.state.config = cell, config
     app.add_middleware(observe.Traced)
     app.add_middleware(Authenticate, cell=cell)
     router = APIRouter(tags=["cell"])
@@ -82,7 +100,7 @@ def build(cell: Cell, config: Json) -> FastAPI:
     async def resume(caller: Admin) -> Any:
         return await cell.proxy.call("pause", token=caller.token, on=False)
 
-    for module in (calls, threads, approvals, alerts, incidents, memory, people, audit, observe):
+    for module in (calls, threads, approvals, alerts, incidents, memory, people, audit, security, observe):
         app.include_router(module.router, prefix=PREFIX)
     app.include_router(router, prefix=PREFIX)
     _describe_authentication(app)

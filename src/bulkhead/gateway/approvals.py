@@ -32,6 +32,7 @@ class Approval(BaseModel):
     reason: str = Field(description="Why the request needs approval.")
     person: str = Field(description="Who asked.")
     thread: str | None
+    call: str
     command: str = Field(description="The command that made the request. It is context, and is not what is approved.")
     held: bool = Field(description="Whether the request is still waiting. If not, a yes lets an identical one through.")
     created: str

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from bulkhead.gateway.access import Reader
+from bulkhead.gateway.threads import Before
 from bulkhead.wire.words import Json
 
 router = APIRouter(prefix="/audit", tags=["audit"])
@@ -25,9 +26,11 @@ async def entries(
     limit: Annotated[int, Query(ge=1, le=5000)] = 100,
     person: str | None = None,
     thread: str | None = None,
+    event: str | None = None,
+    before: Before = None,
 ) -> Any:
-    """Oldest first: the entries whose `seq` follows `after`, or without it the latest."""
-    wanted = {"after": after, "limit": limit, "person": person, "thread": thread}
+    """Oldest first: the entries whose `seq` follows `after`, or without it the latest below `before`."""
+    wanted = {"after": after, "limit": limit, "person": person, "thread": thread, "event": event, "before": before}
     return await caller.cell.proxy.call("entries", token=caller.token, **wanted)
 
 

@@ -1,4 +1,4 @@
-"""Routes for incidents and schedules."""
+"""Routes for incidents, schedules and response plans."""
 
 from typing import Annotated, Any, Literal
 
@@ -107,6 +107,18 @@ class Schedule(BaseModel):
     last_status: str | None
 
 
+class Plan(BaseModel):
+    name: str
+    source: list[Sender]
+    severity: list[Severity]
+    title: str
+    labels: dict[str, str]
+    instructions: str
+    skills: list[str] | None
+    mode: Mode | None
+    last: Incident | None
+
+
 @router.get("/incidents", response_model=list[Incident])
 async def incidents(
     caller: Reader, status: Annotated[Literal["open"] | None, Query()] = None, limit: Limit = 100, before: Before = None
@@ -129,3 +141,9 @@ async def close(id: str, caller: User) -> Any:
 @router.get("/schedules", response_model=list[Schedule])
 async def schedules(caller: Reader) -> Any:
     return await caller.cell.runtime.call("list_schedules")
+
+
+@router.get("/plans", response_model=list[Plan])
+async def plans(caller: Reader) -> Any:
+    """In the order that they are tried."""
+    return await caller.cell.runtime.call("list_plans")

@@ -6,13 +6,14 @@ from fastapi import APIRouter, Cookie, Path, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from bulkhead.gateway.access import PREFIX, Admin, Anyone, Caller, Cell
+from bulkhead.gateway import cookies
+from bulkhead.gateway.access import PREFIX, Admin, Anyone, Caller, Cell, Reader
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import one_line
 from bulkhead.wire.words import Role
 
 router = APIRouter(tags=["people"])
-_COOKIE = "bulkhead_sign_in"
+_COOKIE, _NEXT = "bulkhead_sign_in", "bulkhead_next"
 
 
 class Person(BaseModel):
@@ -49,6 +50,10 @@ class DeviceCode(BaseModel):
     url: str = Field(description="Where the person signs in.")
     code: str = Field(description="What they enter there.")
     handle: str
+
+
+class Link(BaseModel):
+    url: str
 
 
 class Handle(BaseModel):
@@ -106,14 +111,22 @@ async def finish_login(connector: str, begun: Handle, caller: Admin) -> None:
 
 
 @router.get("/sign-in", status_code=302)
-async def sign_in(request: Request) -> RedirectResponse:
-    """For a browser: go to the OIDC provider."""
+async def sign_in(request: Request, next: str | None = None) -> RedirectResponse:
+    """For a browser: go to the OIDC provider. With `next`, it ends on that page of the console, signed in."""
     cell: Cell = request.app.state.cell
     begun = await cell.identity.call("begin_sign_in", redirect=_callback(cell))
     response = RedirectResponse(begun["url"], 302, {"Cache-Control": "no-store"})
     secure = cell.url.startswith("https:")
     response.set_cookie(_COOKIE, begun["seed"], 600, secure=secure, httponly=True, samesite="lax")
+    onward = "" if next is None else cookies.local(next)
+    response.set_cookie(_NEXT, onward, 600 if onward else 0, secure=secure, httponly=True, samesite="lax")
     return response
+
+
+@router.post("/sign-in-links", status_code=201)
+async def link(caller: Reader) -> Link:
+    """A link that signs the caller in to the console, once, within 15 minutes."""
+    return Link(url=f"{caller.cell.url}/sign-in?code={await caller.cell.identity.call('new_link', token=caller.token)}")
 
 
 @router.get("/sign-in/callback", response_model=NewToken)
@@ -124,6 +137,7 @@ async def callback(
     code: str = "",
     error: str = "",
     seed: Annotated[str, Cookie(alias=_COOKIE)] = "",
+    next: Annotated[str, Cookie(alias=_NEXT)] = "",
 ) -> Any:
     """Where the provider sends the browser back. The answer is an API token that expires."""
     if error:
@@ -131,9 +145,11 @@ async def callback(
     cell: Cell = request.app.state.cell
     issued = await cell.identity.call("finish_sign_in", redirect=_callback(cell), seed=seed, state=state, code=code)
     await cell.proxy.call("record", action="sign_in", by=issued["name"], about=issued["name"], role=issued["role"])
+    if next:
+        response = cookies.keep(RedirectResponse(cookies.local(next), 303), cell.url, issued)
     response.delete_cookie(_COOKIE)
     response.headers["Cache-Control"] = "no-store"
-    return issued
+    return response if next else issued
 
 
 def _callback(cell: Cell) -> str:

@@ -70,11 +70,17 @@ class Summary(BaseModel):
     trigger: Literal["person", "alert", "schedule"] = "person"
     incident: str | None = None
     schedule: str | None = None
+    cause: str | None = None
     created: str
     updated: str
     tokens: int
     events: int = Field(description="The `seq` of the latest event.")
     order: int = Field(description="Pass it as `before` to list the threads that are older than this one.")
+
+
+class Page(Summary):
+    files: list[File]
+    log: list[Json]
 
 
 class Thread(Summary):
@@ -98,14 +104,31 @@ async def follow_up(id: str, question: Question, caller: User) -> Any:
 
 
 @router.get("", response_model=list[Summary])
-async def threads(caller: Reader, limit: Limit = 100, before: Before = None) -> Any:
-    """Newest first."""
+async def threads(
+    caller: Reader, limit: Limit = 100, before: Before = None, q: Annotated[Text, Query(max_length=1000)] = ""
+) -> Any:
+    """Newest first. With `q`, those whose title, cause or person has each of its words."""
+    if q:
+        return await caller.cell.runtime.call("search", query=q, before=before, limit=limit)
     return await caller.cell.runtime.call("listing", before=before, limit=limit)
 
 
 @router.get("/{id}", response_model=Thread)
 async def thread(id: str, caller: Reader) -> Any:
     return await caller.cell.runtime.call("show", id=id)
+
+
+@router.get("/{id}/log", response_model=Page)
+async def log(
+    id: str,
+    caller: Reader,
+    after: Before = None,
+    call: str | None = None,
+    limit: Limit = 100,
+    wait: Annotated[float, Query(ge=0, le=60)] = 0,
+) -> Any:
+    """The events after `after`, for which it waits up to `wait` seconds; or those around `call`; or the latest."""
+    return await caller.cell.runtime.call("log", id=id, after=after, call=call, limit=limit, wait=wait)
 
 
 @router.get("/{id}/files/{name}", response_class=Response, responses={200: {"content": {_BYTES: {}}}})

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from bulkhead.identity.credentials import Credentials
 from bulkhead.identity.egress import egress
 from bulkhead.identity.grants import Grants
+from bulkhead.identity.links import Links
 from bulkhead.identity.logins import Logins
 from bulkhead.identity.people import People
 from bulkhead.identity.schema import MIGRATIONS
@@ -32,7 +33,7 @@ async def start(settings: Json) -> rpc.Methods:
     (signatures := Signatures()).take(settings["secrets"])
     credentials = Credentials(settings["secrets"], settings["endpoints"], db)
     egress.configure(settings["config"]["network"], lambda: k.secret if (k := credentials.keepers.get(NETWORK)) else {})
-    logins = Logins(people, credentials)
+    logins, links = Logins(people, credentials), Links(people)
     grants = Grants(settings["config"]["mode"], list(settings["config"]["connectors"]))
     tasks.start(_refresh_ahead(credentials))
 
@@ -70,6 +71,8 @@ async def start(settings: Json) -> rpc.Methods:
                 for each in (people.add, people.new_token, people.revoke, people.listing)
             },
             **rpc.observed(),
+            **rpc.by_name(people.begin_session, people.end_session, links.new_link, links.use_link),
+            "credential_kinds": credentials.kinds,
             "check_signature": signatures.check_signature,
             "begin_login": logins.begin_login,
             "finish_login": logins.finish_login,
@@ -90,7 +93,7 @@ async def start(settings: Json) -> rpc.Methods:
             "redeem": grants.redeem,
         },
     )
-    return {"replace_secrets": replace_secrets, "examine": credentials.examine, "stop": credentials.settled}
+    return {**rpc.by_name(replace_secrets, credentials.examine, links.new_link), "stop": credentials.settled}
 
 
 async def _refresh_ahead(credentials: Credentials) -> None:

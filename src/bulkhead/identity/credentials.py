@@ -195,6 +195,19 @@ class Credentials:
     def _leases(self) -> list[Lease]:
         return [lease for keeper in self.keepers.values() for lease in keeper.leases.values()]
 
+    def kinds(self) -> list[Json]:
+        """What anyone who may read is told. No token is fetched for it."""
+        return [
+            {
+                "name": name.removeprefix("@"),
+                "kind": "certificate" if keeper.kind == "static" and keeper.secret.get("certificate") else keeper.kind,
+                "expires": min(filter(None, (lease.expires for lease in keeper.leases.values())), default=None),
+                "failing": "problem" in keeper.secret or any(lease.failure for lease in keeper.leases.values()),
+            }
+            for name, keeper in self.keepers.items()
+            if keeper.kind != "static" or any(map(keeper.secret.get, ("value", "certificate", "target", "problem")))
+        ]
+
     async def examine(self, name: str) -> Json:
         """For the owner's `doctor` alone. `problem` means that there is no credential, and `warning` not for long."""
         keeper = self.keepers[name]

@@ -9,6 +9,7 @@ from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import Json, Role, check_role, new_id, timestamp
 
 OWNER = "owner"
+SESSION_SECONDS = 12 * 3600
 # The audit log's word for the agent's own identity.
 _RESERVED = "agent"
 
@@ -62,6 +63,19 @@ class People:
             self._db.execute("DELETE FROM tokens WHERE expires < ?", timestamp())
             return self._issue(name, role, timestamp(time.time() + seconds))
 
+    def begin_session(self, token: str) -> Json:
+        """A token for a browser. It ends no later than the one that it is given for, and is revoked with that."""
+        person = self.authorize(token, "reader")
+        given = next(iter(self._db.execute("SELECT id, expires FROM tokens WHERE digest = ?", _digest(token))), None)
+        expires = min(timestamp(time.time() + SESSION_SECONDS), (given and given["expires"]) or "9")
+        with self._db.transaction():
+            self._db.execute("DELETE FROM tokens WHERE expires < ?", timestamp())
+            return self._issue(person["name"], person["role"], expires, f"{given['id']}." if given else "")
+
+    def end_session(self, token: str) -> None:
+        with self._db.transaction():
+            self._db.execute("DELETE FROM tokens WHERE digest = ? AND expires IS NOT NULL", _digest(token))
+
     def sign_out(self, subject: str) -> None:
         with self._db.transaction():
             self._db.execute("DELETE FROM tokens WHERE person IN (SELECT name FROM people WHERE subject = ?)", subject)
@@ -71,7 +85,8 @@ class People:
         person = self._person(name)
         with self._db.transaction():
             gone = self._db.execute(
-                "DELETE FROM tokens WHERE person = ? AND id = coalesce(?, id) RETURNING id", person["name"], token
+                "DELETE FROM tokens WHERE person = ?1 AND (?2 IS NULL OR instr(id || '.', ?2 || '.') = 1) RETURNING id",
+                *(person["name"], token),
             )
             if token and not gone:
                 raise BulkheadError(f"{name} has no token {token}. `bulkhead users list` shows them.", "not_found")
@@ -86,8 +101,8 @@ class People:
         people = self._db.execute("SELECT name, role, created, subject IS NOT NULL AS oidc FROM people ORDER BY name")
         return [dict(person) | {"tokens": tokens.get(person["name"], [])} for person in people]
 
-    def _issue(self, name: str, role: str, expires: str | None) -> Json:
-        id, token = new_id("k"), f"bh_{secrets.token_urlsafe(32)}"
+    def _issue(self, name: str, role: str, expires: str | None, under: str = "") -> Json:
+        id, token = under + new_id("k"), f"bh_{secrets.token_urlsafe(32)}"
         self._db.execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?)", id, _digest(token), name, timestamp(), expires)
         return {"name": name, "role": role, "id": id, "token": token, "expires": expires}
 

@@ -79,7 +79,7 @@ async def start(settings: Json) -> rpc.Methods:
         name: Upstream.of(name, endpoints[name], each) for name, each in wanted.items() if each and name in endpoints
     }
     telemetry = {"export": Collectors(collectors, identity, dialer).export, **rpc.observed(audit.announce)}
-    await rpc.serve(sockets.path("gateway", "proxy"), {**desk.methods(), **telemetry})
+    await rpc.serve(sockets.path("gateway", "proxy"), {**desk.methods(), **telemetry, "connectors": routes.connectors})
     channels = {
         name: Upstream.of(CHANNEL + name, endpoints[CHANNEL + name], each)
         for name, each in config.notifications.items()

@@ -18,6 +18,11 @@ GENESIS = "0" * 64
 _BATCH_SECONDS = 0.1
 _MAX_WAITING = 10_000
 _ANNOUNCE_SECONDS = 60
+_FILTERS = {
+    "person": "entry ->> 'person', entry ->> 'by'",
+    "thread": "entry ->> 'thread'",
+    "event": "entry ->> 'event'",
+}
 
 log = logging.getLogger(__name__)
 
@@ -65,15 +70,17 @@ class Audit:
             self._waiting.clear()
         self._failing = False
 
-    def entries(self, after: int | None, limit: int, person: str | None, thread: str | None) -> list[Json]:
-        """Oldest first: those that follow `after`, or without it the latest."""
+    def entries(self, after: int | None, before: int | None, limit: int, **wanted: str | None) -> list[Json]:
+        """Oldest first: those that follow `after`, or without it the latest. `wanted` is a person, thread or event."""
         self.flush()
+        where, values = "seq > ? AND seq < ?", list[object]([after or 0, before or sys.maxsize])
+        for name, fields in _FILTERS.items():
+            if (value := wanted.get(name)) is not None:
+                where += f" AND instr(entry, ?) AND ? IN ({fields})"  # The first spares parsing most entries.
+                values += (json.dumps(value), value)
+        order = "DESC" if after is None else "ASC"
         rows = self._db.execute(
-            "SELECT seq, entry, hash FROM audit WHERE seq > ?1"
-            " AND (?2 IS NULL OR ?2 IN (json_extract(entry, '$.person'), json_extract(entry, '$.by')))"
-            " AND (?3 IS NULL OR ?3 = json_extract(entry, '$.thread'))"
-            f" ORDER BY seq {'DESC' if after is None else 'ASC'} LIMIT ?4",
-            *(after or 0, person, thread, limit),
+            f"SELECT seq, entry, hash FROM audit WHERE {where} ORDER BY seq {order} LIMIT ?", *values, limit
         )
         return [{"seq": seq, **json.loads(entry), "hash": hash} for seq, entry, hash in sorted(map(tuple, rows))]
 

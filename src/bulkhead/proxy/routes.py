@@ -11,7 +11,7 @@ from bulkhead.config.connectors import Connector, Correctable, WebConnector
 from bulkhead.config.credentials import Service
 from bulkhead.config.platforms import Platform
 from bulkhead.connectors import KINDS
-from bulkhead.connectors.kind import Kind, Nature, Operation, classify, read, secret, write
+from bulkhead.connectors.kind import Kind, Nature, Operation, Row, classify, read, secret, write
 from bulkhead.proxy.refusal import Refusal
 from bulkhead.wire import paths
 from bulkhead.wire.addresses import Reach, literal_reach
@@ -142,6 +142,19 @@ class Routes:
             f"The connectors are: {declared}. The agent's owner can declare more in agent.toml",
         )
 
+    def connectors(self) -> list[Json]:
+        """For people to read."""
+        return [
+            {
+                "name": name,
+                "kind": route.connector.kind,
+                "address": str(route.main),
+                "scope": route.connector.scopes if isinstance(route.connector, Platform) else [],
+                "table": [(row.effect, row.method, row.pattern.text) for row in _table(route.connector)],
+            }
+            for name, route in self.by_name.items()
+        ]
+
     def _regional(self, origin: Address) -> list[tuple[str, Route]]:
         label, _, rest = origin.host.partition(".")
         if not re.fullmatch("[a-z0-9]{1,40}", label):
@@ -169,9 +182,14 @@ def _upstream(name: str, config: Agent, endpoints: Json) -> Upstream:
     return replace(cluster, address=replace(cluster.address, prefix=prefix))
 
 
-def _classifier(connector: Connector) -> Callable[[Operation], Nature]:
-    rows = (kind := KINDS[connector.kind]).table
+def _table(connector: Connector) -> tuple[Row, ...]:
+    rows = KINDS[connector.kind].table
     if isinstance(connector, Correctable):
         for row, operations in ((read, connector.read), (write, connector.write), (secret, connector.secret)):
             rows += tuple(row(*operation.split()) for operation in operations)
+    return rows
+
+
+def _classifier(connector: Connector) -> Callable[[Operation], Nature]:
+    kind, rows = KINDS[connector.kind], _table(connector)
     return lambda operation: kind.judge(connector, operation) or classify(rows, operation)

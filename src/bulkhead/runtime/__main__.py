@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bulkhead.config.agent import Agent
+from bulkhead.runtime.browse import Browse
 from bulkhead.runtime.investigator import Investigator
 from bulkhead.runtime.memory.entries import Memory
 from bulkhead.runtime.memory.insights import Insights
@@ -43,6 +44,7 @@ async def start(settings: Json) -> rpc.Methods:
     News(config, threads, incidents, outboxes)
     desk = Desk(incidents, schedules, queue, threads, settings["temporary"])
     offered = {**threads.methods(), **desk.methods(), **memory.methods(), **rpc.observed()}
+    offered |= Browse(threads, store).methods()
     await rpc.serve(sockets.path("gateway", "runtime"), offered | {"usage": partial(usage, store)})
     if not settings["temporary"]:
         _for_good(queue.run(), *(outbox.run() for outbox in outboxes))

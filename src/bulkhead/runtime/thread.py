@@ -74,8 +74,8 @@ class Thread:
         stored = await self._store.scan(self.id, "event", after=after, limit=limit)
         return [self._whole_events.get(event["seq"], event) for event in stored]
 
-    async def growth(self, after: int) -> None:
-        if self.summary["events"] <= after and self.summary["status"] == "running":
+    async def growth(self, after: int, *, even_at_rest: bool = False) -> None:
+        if self.summary["events"] <= after and (even_at_rest or self.summary["status"] == "running"):
             await self._grown.wait()
 
     async def messages(self, *, as_stored: bool = False) -> list[Json]:

@@ -7,6 +7,7 @@ import os
 import secrets
 import signal
 import socket
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -65,6 +66,9 @@ class Supervisor:
         self._server = await asyncio.start_unix_server(self._serve, sock=self._bind_unix("supervisor"))
         async with self._changing:
             await self._apply(self._plan())
+            if self._cell and not self._temporary and sys.stderr.isatty():  # A log must not get it.
+                code = await self._cell.compartments["identity"].peer.call("new_link", token=self._token)
+                print(f"Open the console: {self._cell.plan.config.url}/sign-in?code={code}", file=sys.stderr)
         await self._broken.wait()
         raise self._failure or BulkheadError("The supervisor failed. The lines above say why.", "unavailable")
 

@@ -10,6 +10,9 @@ from bulkhead.runtime.threads import Threads
 from bulkhead.wire import rpc
 from bulkhead.wire.words import Json
 
+# How many incidents are searched for a plan's last.
+_LOOKED_BACK = 2000
+
 
 @dataclass(frozen=True)
 class Desk:
@@ -21,7 +24,8 @@ class Desk:
 
     def methods(self) -> rpc.Methods:
         return rpc.by_name(
-            self.incidents.deliver, self.list_incidents, self.show_incident, self.close_incident, self.list_schedules
+            *(self.incidents.deliver, self.list_incidents, self.show_incident, self.close_incident),
+            *(self.list_schedules, self.list_plans),
         )
 
     async def list_incidents(self, only_open: bool, before: int | None, limit: int) -> list[Json]:
@@ -59,6 +63,13 @@ class Desk:
             entry |= {"queued": bool(state["queued"]), "skipped": state["skipped"], "thread": last.get("id")}
             listed.append(entry | {"last_run": last.get("created"), "last_status": last.get("status")})
         return listed
+
+    async def list_plans(self) -> list[Json]:
+        latest = {each["plan"]: each for each in reversed(await self.incidents.listing(False, None, _LOOKED_BACK))}
+        return [
+            plan.model_dump() | {"last": await self._joined(latest[plan.name]) if plan.name in latest else None}
+            for plan in self.incidents.plans
+        ]
 
     async def _joined(self, incident: Json) -> Json:
         thread = incident["threads"][-1] if incident["threads"] else None

@@ -29,6 +29,10 @@ def seconds_since(moment: str) -> float:
 class Incidents:
     def __init__(self, config: Agent, store: Documents) -> None:
         self._config, self._store = config, store
+        self.plans = [
+            plan.model_copy(update={"name": plan.name or f"plan {number}"})
+            for number, plan in enumerate(config.plans or [Plan(name="default")], 1)
+        ]
         self.open: dict[str, Json] = {}
         # By key: the open ones, and those that are not yet on the disk as closed.
         self._latest: dict[str, Json] = {}
@@ -95,10 +99,7 @@ class Incidents:
             incident["events"] = [*incident["events"], [alert.event, alert.resolved]][-_REMEMBERED_EVENTS:]
 
     def _plan_for(self, alert: Alert) -> Plan | None:
-        for number, plan in enumerate(self._config.plans or [Plan(name="default")], 1):
-            if plan.matches(alert):
-                return plan.model_copy(update={"name": plan.name or f"plan {number}"})
-        return None
+        return next((plan for plan in self.plans if plan.matches(alert)), None)
 
     def resolve(self, incident: Json, by: str) -> Json:
         incident |= {"status": "resolved", "resolved": timestamp(), "queued": None}

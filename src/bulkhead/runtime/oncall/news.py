@@ -61,7 +61,7 @@ class News:
         news = {"event": event, "agent": self._config.name, "time": timestamp(), "title": one_line(title, 300)}
         news |= {
             "text": "\n".join(one_line(line, 400) for line in lines),
-            "url": f"{self._config.url}/api/v1/{page}/{id}",
+            "url": f"{self._config.url}/{page}/{id}",
         }
         for outbox in self._outboxes:
             await outbox.post(dict.fromkeys(("incident", "schedule", "thread", "approval")) | about | news)

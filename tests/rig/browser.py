@@ -1,0 +1,51 @@
+"""Debian's Chromium, driven by Playwright, and the console as a plain HTTP client sees it."""
+
+import re
+from contextlib import contextmanager
+
+import httpx2
+from playwright.sync_api import expect, sync_playwright
+
+from tests.rig.programs import need
+
+PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 860}
+
+
+@contextmanager
+def chromium():
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=need("chromium"), args=["--disable-gpu", "--disable-quic"])
+
+
+@contextmanager
+def tab(browser, **options):
+    """Its `trouble` lists what no page may do: throw, break its policy, or ask another origin for something."""
+    with browser.new_context(**{"viewport": DESKTOP} | options) as context:
+        page = context.new_page()
+        page.trouble = []
+        page.on("pageerror", lambda error: page.trouble.append(str(error)))
+        page.on("console", lambda said: "Content Security Policy" in said.text and page.trouble.append(said.text))
+        page.on(
+            "request",
+            lambda asked: re.match(r"http://(127\.0\.0\.1|localhost):", asked.url) or page.trouble.append(asked.url),
+        )
+        yield page
+        assert not page.trouble
+
+
+def enter(page, agent, path="/"):
+    page.goto(f"{agent.post('/sign-in-links')['url']}&next={path}")
+    return page
+
+
+class Plain(httpx2.Client):
+    """Signed in by a token, with no script."""
+
+    def __init__(self, agent, token):
+        super().__init__(base_url=agent.url, headers={"Origin": agent.url}, trust_env=False, timeout=60)
+        self.entered = self.post("/sign-in", data={"token": token})
+        self.csrf = "".join(re.findall(r'name="csrf" value="(\w+)"', self.get("/").text)[:1])
+
+    def submit(self, path, files=None, **fields):
+        return self.post(path, data={"csrf": self.csrf} | fields, files=files)
