@@ -126,7 +126,7 @@ def test_the_report_takes_calls_changes_and_the_check_from_the_record_and_people
     reached(pager, id, "waiting")
     opened, needed = news(pager, id, 2)
     assert (opened["event"], needed["event"], needed["approval"]) == ("opened", "approval", pager.pending()["id"])
-    assert pager.api.get(needed["url"]).json()["state"] == "pending"
+    assert needed["url"] == f"{pager.url}/approvals/{needed['approval']}"
     pager.approve()
     incident = reached(pager, id, "done")
     report, calls = incident["report"], [call["id"] for call in incident["calls"]]

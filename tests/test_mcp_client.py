@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from bulkhead.config.connectors import McpConnector
-from bulkhead.connectors import mcp
+from bulkhead.connectors import bodies, mcp
 from bulkhead.connectors.kind import Operation
 from tests.rig.agent import Agent
 from tests.rig.model import Model, Use, bash
@@ -224,7 +224,7 @@ def test_curl_gets_no_further_than_the_tools_do(agent):
         (JSON, '[{"method": "ping"}, {"method": "tools/call", "params": {"name": "close"}}]'),
         (JSON, '{"method": "ping"}{"method": "tools/call", "params": {"name": "close"}}'),
         (JSON, "[" * 100_000),
-        (JSON, '{"method": "ping"}' + " " * mcp.MAX_MESSAGE),
+        (JSON, '{"method": "ping"}' + " " * bodies.MAX_JUDGED),
         ([("content-type", "application/json; charset=utf-7")], '{"method": "ping"}'),
         ([("content-type", "application/x-www-form-urlencoded")], '{"method": "ping"}'),
         ([*JSON, ("content-encoding", "br")], '{"method": "ping"}'),

@@ -15,12 +15,16 @@ from types import SimpleNamespace
 import httpx2
 
 import bulkhead
+from bulkhead.cli.session import Session
+from bulkhead.wire.errors import BulkheadError
 from tests.rig.model import KEY
 from tests.rig.network import free_port
 from tests.rig.programs import IMAGE, descendants, need, until
 
 COMMAND = str(Path(sys.executable).with_name("bulkhead"))
 ORDINARY_UID = 54321
+# For plain HTTP, where loading the system's certificates would cost more than the request.
+PLAIN = {"trust_env": False, "verify": False}
 
 
 def _as_ordinary_user():
@@ -131,18 +135,19 @@ class Agent:
             self.supervisor = self.start("up", stdout=log, stderr=log)
         self.url = f"http://127.0.0.1:{self.port}"
         until(self.healthy, 100)
-        self.token = self.run("token").stdout.strip()
+        with Session(self.directory, start=False) as session:
+            self.token = session.post("/users/owner/tokens")["token"]
         self.api = self.client(self.token)
         return self
 
     def client(self, token):
         headers = {"Authorization": f"Bearer {token}"}
-        return httpx2.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=120, trust_env=False)
+        return httpx2.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=120, **PLAIN)
 
     def healthy(self):
         assert self.supervisor.poll() is None, self.logs
         with suppress(httpx2.TransportError):
-            return httpx2.get(f"{self.url}/healthz", timeout=5, trust_env=False).status_code == 200
+            return httpx2.get(f"{self.url}/healthz", timeout=5, **PLAIN).status_code == 200
         return False
 
     def down(self):
@@ -153,21 +158,22 @@ class Agent:
 
     def pids(self):
         """Each compartment's Python process, which is below two of bubblewrap's."""
-        launchers = self.json("status")["pids"]
-        return {name: descendants(pid)[0 if name == "supervisor" else 2] for name, pid in launchers.items()}
+        return {name: descendants(pid)[0 if name == "supervisor" else 2] for name, pid in self._launchers().items()}
+
+    def _launchers(self):
+        with Session(self.directory, start=False) as session:
+            return session.hello["pids"]
 
     def kill(self, compartment):
         os.kill(pid := self.pids()[compartment], signal.SIGKILL)
-        until(
-            lambda: (
-                (now := self.run("status", "--json", check=False)).returncode == 0
-                and self._replaced(now, compartment, pid)
-            )
-        )
+        until(lambda: self._replaced(compartment, pid))
 
-    @staticmethod
-    def _replaced(status, compartment, pid):
-        return descendants(json.loads(status.stdout)["pids"][compartment])[2:3] not in ([], [pid])
+    def _replaced(self, compartment, pid):
+        with suppress(BulkheadError, httpx2.TransportError):
+            if descendants(self._launchers()[compartment])[2:3] not in ([], [pid]):
+                with Session(self.directory, start=False) as session:
+                    return all(session.get("/status")["compartments"].values())
+        return False
 
     def get(self, path, **params):
         return self._checked(self.api.get(path, params=params))

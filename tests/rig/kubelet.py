@@ -1,9 +1,12 @@
 """Writes the pod status that a kubelet and a scheduler would. A pod's image tag says how it fares."""
 
+import json
 import threading
 
 from tests.rig.network import OWN_ADDRESS
 from tests.rig.server import Server
+
+_WATCH = {"watch": 1, "timeoutSeconds": 3}
 
 
 def _crashed(code, reason):
@@ -67,13 +70,21 @@ class Kubelet(Server):
         out.reply("starting\n" + ("FATAL: cannot parse DATABASE_URL\nbye\n" if "previous" in request.query else ""))
 
     def _run(self):
-        while not self._stop.wait(0.2):
-            for pod in self._cluster.get("/api/v1/pods")["items"]:
-                path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
-                if pod["metadata"].get("deletionTimestamp"):
-                    self._cluster.api.delete(path, params={"gracePeriodSeconds": 0})
-                elif not pod["status"].get("conditions"):
-                    if not pod["spec"].get("nodeSelector"):
-                        binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": "node"}}
-                        self._cluster.api.post(f"{path}/binding", json=binding)
-                    self._cluster.patch(f"{path}/status", {"status": status_of(pod)})
+        since = {}
+        while not self._stop.is_set():
+            with self._cluster.api.stream("GET", "/api/v1/pods", params=_WATCH | since, timeout=60) as changes:
+                for change in map(json.loads, changes.iter_lines()):
+                    version = change["object"]["metadata"].get("resourceVersion")  # An error has none: start anew.
+                    since = {"resourceVersion": version} if version else {}
+                    if change["type"] in ("ADDED", "MODIFIED"):
+                        self._tend(change["object"])
+
+    def _tend(self, pod):
+        path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
+        if pod["metadata"].get("deletionTimestamp"):
+            self._cluster.api.delete(path, params={"gracePeriodSeconds": 0})
+        elif not pod["status"].get("conditions"):
+            if not pod["spec"].get("nodeSelector"):
+                binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": "node"}}
+                self._cluster.api.post(f"{path}/binding", json=binding)
+            self._cluster.patch(f"{path}/status", {"status": status_of(pod)})

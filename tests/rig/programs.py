@@ -38,11 +38,11 @@ def _lacking(name):
 
 
 def until(condition, seconds=60):
-    """The first true value of `condition`."""
-    deadline = time.monotonic() + seconds
+    """The first true value of `condition`. It asks less often as it waits, since asking slows what it waits for."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"not true in {seconds} s: {condition}"
-        time.sleep(0.03)
+        assert (waited := time.monotonic() - began) < seconds, f"not true in {seconds} s: {condition}"
+        time.sleep(min(0.03 + waited / 5, 0.4))
     return value
 
 

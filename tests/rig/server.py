@@ -96,7 +96,7 @@ class Server:
             self._server.socket = context.wrap_socket(self._server.socket, True, do_handshake_on_connect=False)
         self.port = self._server.server_port
         self.url = f"{'https' if ca else 'http'}://{host}:{self.port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
 
     def __enter__(self):
         return self

@@ -1,3 +1,7 @@
+import gc
+
+gc.disable()  # Until `boot.run` has started it.
+
 import os
 import socket
 import ssl

@@ -1,3 +1,7 @@
+import gc
+
+gc.disable()  # Until `boot.run` has started it.
+
 import os
 from collections.abc import Coroutine
 from functools import partial

@@ -1,6 +1,7 @@
 """Takes a turn from its question to its end: triage, recall, then the model or the findings alone."""
 
 import asyncio
+import gc
 import json
 import logging
 from functools import partial
@@ -38,9 +39,13 @@ class Investigator:
             self._loop = asyncio.create_task(asyncio.to_thread(self._make_loop))
 
     def _make_loop(self) -> "Loop":
-        from bulkhead.runtime.loop import Loop
+        gc.disable()  # Importing makes little garbage, and looking for it would take a sixth of the time.
+        try:
+            from bulkhead.runtime.loop import Loop
 
-        return Loop(self._config, self._skills, self._memory)
+            return Loop(self._config, self._skills, self._memory)
+        finally:
+            gc.enable()
 
     async def loop(self) -> "Loop":
         self.warm_up()

@@ -24,6 +24,7 @@ def run(start: Callable[[Json], Coroutine[Any, Any, rpc.Methods]]) -> NoReturn:
             logs.configure(**settings["telemetry"])
             methods.update(await start(settings))
             gc.freeze()  # What was imported stays for good, and no collection need walk it again.
+            gc.enable()
 
         methods: dict[str, Callable[..., Any]] = {"start": begin, "stop": lambda: None, "look": attempts.look}
         supervisor = await rpc.Peer.over("supervisor", socket.socket(fileno=os.dup(0)), methods)
