@@ -135,10 +135,16 @@ class Agent:
             self.supervisor = self.start("up", stdout=log, stderr=log)
         self.url = f"http://127.0.0.1:{self.port}"
         until(self.healthy, 100)
-        with Session(self.directory, start=False) as session:
-            self.token = session.post("/users/owner/tokens")["token"]
+        self.token = self._owner_token()
         self.api = self.client(self.token)
         return self
+
+    def _owner_token(self):
+        """A session in this process saves starting the command, but only the state's owner may open one."""
+        if self._prefix:
+            return self.run("token").stdout.strip()
+        with Session(self.directory, start=False) as session:
+            return session.post("/users/owner/tokens")["token"]
 
     def client(self, token):
         headers = {"Authorization": f"Bearer {token}"}
@@ -161,6 +167,8 @@ class Agent:
         return {name: descendants(pid)[0 if name == "supervisor" else 2] for name, pid in self._launchers().items()}
 
     def _launchers(self):
+        if self._prefix:
+            return self.json("status")["pids"]
         with Session(self.directory, start=False) as session:
             return session.hello["pids"]
 
