@@ -147,8 +147,8 @@ def test_the_security_and_automation_pages_show_the_settings_and_no_credential(a
 
 
 def test_a_long_thread_comes_in_pages_and_a_citation_finds_its_own(make, model):
-    agent = make("[limits]\nsteps = 200\n" + model.table()).up()
-    model.play(*[bash("true", "Next.")] * 110, "Done.")
+    agent = make("[limits]\nsteps = 100\n" + model.table()).up()
+    model.play(*[bash("true", "Next.")] * 55, "Done.")
     thread, admin = agent.answered(), Plain(agent, agent.token)
     calls = [each["call"] for each in thread["log"] if each["type"] == "call"]
 
@@ -157,7 +157,7 @@ def test_a_long_thread_comes_in_pages_and_a_citation_finds_its_own(make, model):
 
     assert calls[0] not in shown("")
     assert calls[0] in shown(f"call={calls[0]}")
-    assert shown("after=0") + shown("after=300") == calls
+    assert shown("after=0") + shown("after=150") == calls
 
 
 @pytest.mark.parametrize(

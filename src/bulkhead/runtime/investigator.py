@@ -45,6 +45,7 @@ class Investigator:
 
             return Loop(self._config, self._skills, self._memory)
         finally:
+            gc.freeze()  # Or each full collection would walk the library, and stall a request for 0.1 s.
             gc.enable()
 
     async def loop(self) -> "Loop":

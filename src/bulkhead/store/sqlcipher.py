@@ -19,6 +19,8 @@ MIGRATIONS = (
     CREATE INDEX documents_of_kind ON documents (kind, position)
     """,
     """
+    -- Summaries lie scattered among events. With this copy, a search of them decrypts a tenth of the pages.
+    CREATE INDEX summaries ON documents (kind, position, body) WHERE kind = 'thread';
     CREATE TABLE passages (number INTEGER PRIMARY KEY, partition TEXT NOT NULL, kind TEXT NOT NULL, id TEXT NOT NULL);
     CREATE INDEX passages_of_document ON passages (partition, kind, id);
     CREATE VIRTUAL TABLE texts USING fts5 (text, tokenize = 'porter unicode61 remove_diacritics 2');
@@ -89,4 +91,5 @@ class SqlcipherDocuments:
 
     def _bodies(self, where: str, *parameters: object) -> list[Json]:
         rows = self._db.execute(f"SELECT body FROM documents WHERE {where}", *parameters)
-        return [json.loads(row["body"]) for row in rows]
+        found: list[Json] = json.loads(f"[{','.join(row[0] for row in rows)}]")  # Faster than one by one.
+        return found

@@ -15,7 +15,7 @@ from bulkhead.wire.text import well_formed
 from bulkhead.wire.words import Json
 
 router = APIRouter()
-_PAGE, _EVENTS = 50, 300
+_PAGE, _EVENTS = 50, 150
 _WAIT_SECONDS = 15
 _FILE_HEADERS = ("content-disposition", "content-security-policy")
 
