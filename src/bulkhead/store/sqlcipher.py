@@ -19,14 +19,14 @@ MIGRATIONS = (
     CREATE INDEX documents_of_kind ON documents (kind, position)
     """,
     """
-    -- Summaries lie scattered among events. With this copy, a search of them decrypts a tenth of the pages.
-    CREATE INDEX summaries ON documents (kind, position, body) WHERE kind = 'thread';
     CREATE TABLE passages (number INTEGER PRIMARY KEY, partition TEXT NOT NULL, kind TEXT NOT NULL, id TEXT NOT NULL);
     CREATE INDEX passages_of_document ON passages (partition, kind, id);
     CREATE VIRTUAL TABLE texts USING fts5 (text, tokenize = 'porter unicode61 remove_diacritics 2');
     INSERT INTO texts (texts, rank) VALUES ('secure-delete', 1);
     CREATE TRIGGER passage_removed AFTER DELETE ON passages BEGIN DELETE FROM texts WHERE rowid = old.number; END
     """,
+    # Summaries lie scattered among events. With this copy, a search of them decrypts far fewer pages.
+    "CREATE INDEX summaries ON documents (kind, position, body) WHERE kind = 'thread'",
 )
 # Ranking takes time for each passage that has any of the words, and the commonest words tell the least.
 _MOST_RANKED = 4000
