@@ -1,6 +1,7 @@
 """The connectors that span several hosts, and are held to what their owner lists: Azure, GitHub and Azure DevOps."""
 
 import re
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import unquote, urlsplit
@@ -32,14 +33,14 @@ class Platform(Service):
     sign_in: OAuth | None = None
 
     @property
+    @abstractmethod
     def sites(self) -> dict[str, Site]:
         """By the names that its rules know them by. The main one's is empty."""
-        raise NotImplementedError
 
     @property
+    @abstractmethod
     def scopes(self) -> list[str]:
         """What its owner lists."""
-        raise NotImplementedError
 
 
 def _with_defaults(data: Any, defaults: dict[str, dict[str, str]]) -> Any:
