@@ -161,6 +161,24 @@ def ask(
     raise typer.Exit(ask.run(attached(context), question, thread, as_json))
 
 
+@app.command()
+def triage(
+    context: Context,
+    namespace: Annotated[str | None, Option("--namespace", "-n", metavar="N", help="Only this namespace.")] = None,
+    snapshot: Annotated[
+        Path | None, Option(metavar="PATH", readable=False, help="Saved kubectl output: a file or a folder.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find and rank faults, with no model, changing nothing."""
+    from bulkhead.cli import triage
+
+    scope = triage.checked(namespace)
+    raise typer.Exit(
+        triage.saved(snapshot, scope, as_json) if snapshot else triage.live(attached(context), scope, as_json)
+    )
+
+
 @app.command("exec", context_settings={"allow_interspersed_args": False})
 def execute(
     context: Context,

@@ -27,13 +27,15 @@ _INSTALLERS = {
     **dict.fromkeys(("bin/pip", "bin/pip3", "python/pip.py"), _PIP.format("sys.argv[1:]")),
     **dict.fromkeys(("bin/apt", "bin/apt-get"), _PIP.format("[]")),
 }
+_ANALYSER = "#!/usr/bin/env python3\nfrom bulkhead.triage import commands\ncommands.{}()\n"
+_ANALYSERS = {f"bin/{name}": _ANALYSER.format(name.replace("-", "_")) for name in ("log-patterns", "metric-shifts")}
 
 
 def furnish(routes: Routes, ca: str) -> tuple[dict[str, str], list[Json]]:
     """The environment and the files. Neither holds anything worth stealing."""
     env = dict.fromkeys(_CA_VARIABLES, f"{SETUP_DIR}/ca.pem")
     env |= dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{PROXY_PORT}") | {"NODE_USE_ENV_PROXY": "1"}
-    files = {"ca.pem": ca} | _INSTALLERS
+    files = {"ca.pem": ca} | _INSTALLERS | _ANALYSERS
     listed: list[str] = []
     for name, kind in KINDS.items():
         mine = [route for route in routes.by_name.values() if route.kind is kind]

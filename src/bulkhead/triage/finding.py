@@ -2,17 +2,17 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, order=True)
-class Ref:
+class Ref(NamedTuple):
     kind: str
     namespace: str
     name: str
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}"
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,8 @@ class Finding:
 
     def line(self, cluster: str | None = None) -> str:
         name = f"{self.object} in {cluster}" if cluster else str(self.object)
-        return json.dumps(
-            asdict(self) | {"object": name, "cause": self.cause[:1500], "confidence": round(self.confidence, 2)}
-        )
+        said = {"object": name, "cause": self.cause[:1500], "evidence": self.evidence}
+        return json.dumps(said | {"confidence": round(self.confidence, 2), "fix": self.fix, "check": self.check})
 
 
 def connectors(kind: str) -> list[str]:

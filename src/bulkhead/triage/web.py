@@ -7,30 +7,45 @@ import urllib.request
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from http.client import HTTPException
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
+from bulkhead.triage import times
 from bulkhead.triage.finding import Finding
 
 T = TypeVar("T")
 _SECONDS = 30
 
 
+class Refused(OSError):
+    def __init__(self, status: int, body: str) -> None:
+        super().__init__(f"{status} {' '.join(body[:400].split())}")
+        self.status, self.body = status, body
+
+
 def fetch(url: str, query: dict[str, str] | None = None, body: object = None) -> Any:
+    return json.loads(read(url, query, body))
+
+
+def read(url: str, query: dict[str, str] | None = None, body: object = None, seconds: int = _SECONDS) -> bytes:
     """Raises OSError with the service's own words."""
     url = quote(url, safe=":/?&=%$@!*'()+,;") + (f"?{urlencode(query, quote_via=quote, safe='$')}" if query else "")
     request = urllib.request.Request(url, None if body is None else json.dumps(body).encode())
     request.add_header("Content-Type", "application/json")
     try:
-        with urllib.request.urlopen(request, timeout=_SECONDS) as reply:
-            return json.load(reply)
+        with urllib.request.urlopen(request, timeout=seconds) as reply:
+            return bytes(reply.read())
     except urllib.error.HTTPError as error:
-        raise OSError(f"{error.code} {' '.join(error.read(400).decode(errors='replace').split())}") from None
+        raise Refused(error.code, error.read(4000).decode(errors="replace")) from None
+    except HTTPException as error:
+        raise OSError(f"the reply was cut off ({error!r:.100})") from None
 
 
 def moment(text: str) -> datetime:
-    found = datetime.fromisoformat(text)
-    return found if found.tzinfo else found.replace(tzinfo=UTC)
+    if not (found := times.moment(text)):
+        raise ValueError(f"{text} is no time")
+    return found
 
 
 def ago(when: datetime) -> str:

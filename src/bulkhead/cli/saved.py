@@ -1,0 +1,126 @@
+"""Makes a snapshot of what `kubectl get -o yaml|json` or `kubectl cluster-info dump` wrote."""
+
+import json
+import os
+import re
+import stat
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from bulkhead.cli import plain_yaml
+from bulkhead.triage.finding import Ref
+from bulkhead.triage.kubernetes.collect import LISTS, plural
+from bulkhead.triage.kubernetes.model import Event, Lease, Pod
+from bulkhead.triage.kubernetes.parse import KINDS
+from bulkhead.triage.kubernetes.snapshot import Log, Snapshot
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.words import MIB
+
+MAX_FILE = 1024 * MIB
+_LOG_TAIL = MIB // 2
+_LOG = re.compile(r"==== START logs for container (\S+) of pod ([^\s/]+)/(\S+) ====\n")
+_SPACE = re.compile(r"\s*")
+
+
+def load(path: Path) -> Snapshot:
+    """What cannot be read is named among the snapshot's gaps."""
+    snapshot, read = Snapshot(), 0
+    for file in _files(path, snapshot.gaps):
+        try:
+            _take(snapshot, file, whole=file == path)
+            read += 1
+        except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+            why = "it is nested too deeply" if isinstance(error, RecursionError) else getattr(error, "strerror", error)
+            snapshot.gaps.append(f"{file} cannot be read: {' '.join(str(why).split())[:300]}")
+    if not snapshot.objects and not (read and snapshot.seen):
+        advice = "Give it what `kubectl get -o yaml`, `-o json` or `kubectl cluster-info dump` wrote."
+        raise BulkheadError("\n".join([*snapshot.gaps[:10], f"{path} has no objects that triage knows. {advice}"]))
+    snapshot.taken = max(_times(snapshot), default=snapshot.taken)
+    kinds = {kind for kind, _ in snapshot.seen}
+    absent = [plural(kind) for kind in LISTS if kind not in kinds] + ["logs"] * (not snapshot.logs)
+    snapshot.gaps.append(f"{', '.join([*absent, 'metrics'])}: they are not in the saved files")
+    return snapshot
+
+
+def _files(path: Path, gaps: list[str]) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for folder, inner, names in os.walk(
+        path, onerror=lambda e: gaps.append(f"{e.filename} cannot be read: {e.strerror}")
+    ):
+        inner[:] = sorted(each for each in inner if not each.startswith("."))
+        yield from (Path(folder, each) for each in sorted(names) if not each.startswith("."))
+
+
+def _take(snapshot: Snapshot, file: Path, *, whole: bool) -> None:
+    # What was named may be a pipe. One that merely lies in a folder would never end.
+    if not whole and not stat.S_ISREG(file.stat().st_mode):
+        raise ValueError("it is no regular file")
+    with file.open("rb") as source:
+        if file.stat().st_size > MAX_FILE or len(data := b"".join(_chunks(source))) > MAX_FILE:
+            raise ValueError(f"it has more than {MAX_FILE // MIB:,} MiB")
+    text, *logs = _LOG.split(data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n"))
+    del data
+    parts = [text]
+    for container, namespace, pod, rest in zip(*[iter(logs)] * 4, strict=True):
+        log, _, after = rest.partition(f"==== END logs for container {container} of pod {namespace}/{pod} ====")
+        snapshot.logs.append(Log(Ref("Pod", namespace, pod), container, log[-_LOG_TAIL:]))
+        parts.append(after)
+    for part in parts:
+        for document in _documents(part):
+            _add(snapshot, file, document)
+
+
+def _chunks(source: Any) -> Iterator[bytes]:
+    for _ in range(MAX_FILE // (64 * MIB) + 1):
+        yield source.read(64 * MIB)
+
+
+def _documents(text: str) -> Iterator[Any]:
+    if not text[:1000].lstrip().startswith(("{", "[")):
+        yield from filter(None, plain_yaml.documents(text))
+        return
+    at = 0
+    while (space := _SPACE.match(text, at)) and space.end() < len(text):
+        document, at = json.JSONDecoder().raw_decode(text, space.end())
+        yield document
+
+
+def _add(snapshot: Snapshot, file: Path, document: Any) -> None:
+    if isinstance(document, list):
+        document = {"kind": "List", "items": document}
+    if not isinstance(document, dict) or not isinstance(listed := document.get("kind"), str):
+        raise ValueError("it holds no Kubernetes objects. Save them with -o yaml or -o json")
+    items = (document.get("items") or []) if listed.endswith("List") else [document]
+    if not isinstance(items, list):
+        raise ValueError("its items are no list")
+    if not items:
+        snapshot.seen.add((listed.removesuffix("List"), ""))
+    odd = []
+    for number, item in enumerate(items, 1):
+        kind = str(item.get("kind") or listed.removesuffix("List")) if isinstance(item, dict) else ""
+        try:
+            # Knative, for one, has a Service too.
+            if kind in KINDS and (kind != "Service" or "/" not in str(item.get("apiVersion"))):
+                snapshot.seen.add((kind, snapshot.add(kind, item).ref.namespace))
+            elif not kind:
+                odd.append(f"item {number} is no Kubernetes object")
+        except ValueError as error:
+            odd.append(f"item {number}: {error}")
+    if odd:
+        snapshot.gaps.append(f"{file}: {len(odd)} of its items cannot be read, such as {odd[0]}")
+
+
+def _times(snapshot: Snapshot) -> Iterator[datetime]:
+    """The files do not say when they were written, so the latest time in them stands for that."""
+    for item in snapshot.objects.values():
+        found = [item.created, item.changed, *(each.since for each in item.conditions.values())]
+        if isinstance(item, Pod):
+            found += (when for state in item.states.values() for when in (state.started, state.ended))
+        found.append(item.last if isinstance(item, Event) else item.renewed if isinstance(item, Lease) else None)
+        yield from filter(None, found)

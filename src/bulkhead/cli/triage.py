@@ -1,0 +1,115 @@
+"""`bulkhead triage`."""
+
+import gc
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bulkhead.cli.terminal import local_time, out, print_json, say
+from bulkhead.triage.kubernetes.main import NAMESPACE, report
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.findings import SURE_ENOUGH, Finding
+from bulkhead.wire.frames import SKILLS_DIR
+from bulkhead.wire.text import one_line
+from bulkhead.wire.words import Json
+
+if TYPE_CHECKING:
+    from bulkhead.cli.session import Session
+
+_IN_FULL, _IN_BRIEF, _ENTRIES = 5, 25, 15
+
+
+@dataclass
+class Result:
+    findings: list[Json] = field(default_factory=list)
+    timeline: list[Json] = field(default_factory=list)
+    not_seen: list[str] = field(default_factory=list)
+
+    def take(self, lines: list[str]) -> bool:
+        """Returns whether each was a finding or an entry of the timeline."""
+        understood = 0
+        for line in filter(str.strip, lines):
+            understood -= 1
+            with suppress(ValueError, LookupError, TypeError, RecursionError):
+                if "cause" in (fields := json.loads(line)):
+                    self.findings.append(Finding.model_validate(fields).model_dump())
+                else:
+                    local_time(fields["when"])
+                    self.timeline.append({key: str(fields[key]) for key in ("when", "object", "what")})
+                understood += 1
+        return not understood
+
+
+def checked(namespace: str | None) -> str:
+    if namespace is not None and not re.fullmatch(NAMESPACE, namespace := namespace.strip().lower()):
+        raise BulkheadError("A namespace is named with at most 63 letters, digits and hyphens.")
+    return namespace or ""
+
+
+def saved(path: Path, namespace: str, as_json: bool) -> int:
+    from bulkhead.cli.saved import load
+
+    gc.disable()  # Nothing that is read becomes garbage, and looking for it takes a third of the time.
+    snapshot, result = load(path), Result()
+    if namespace and not any(each.namespace == namespace for each in snapshot.objects):
+        raise BulkheadError(f"{path} has nothing in a namespace named {namespace}.")
+    lines, result.not_seen = report([snapshot], "", namespace, timeline=True)
+    result.take(lines)
+    _show(result, as_json)
+    return 0
+
+
+def live(session: "Session", namespace: str, as_json: bool) -> int:
+    """Runs every skill's script as an investigation does: in the sandbox, read-only."""
+
+    def call(*command: str) -> Json:
+        answer: Json = session.post("/calls", command=command, mode="read-only")
+        return answer
+
+    listing = call("bash", "-c", f"compgen -G '{SKILLS_DIR}/*/triage'")
+    if not (scripts := sorted(listing["stdout"].split())):
+        advice = "Add a kubernetes connector to agent.toml, or give --snapshot."
+        raise BulkheadError(listing["problem"] or f"This agent has no skill with a triage script. {advice}")
+    settings = ("BULKHEAD_QUESTION=", f"BULKHEAD_NAMESPACE={namespace}", "BULKHEAD_TIMELINE=1")
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(lambda script: call("env", *settings, script), scripts))
+    result, broken = Result(), False
+    for script, answer in zip(scripts, answers, strict=True):
+        gaps = [*answer["stderr"].strip().splitlines()[-20:], *filter(None, [answer["problem"]])]
+        gaps += [] if (understood := result.take(answer["stdout"].split("\n"))) else ["it printed what is no finding"]
+        if answer["exit_code"] or not understood:
+            broken, gaps = True, gaps or [f"its script ended with status {answer['exit_code']}"]
+        result.not_seen += (f"{Path(script).parent.name}: {one_line(gap, 600)}" for gap in gaps)
+    _show(result, as_json)
+    return int(broken and not result.findings)
+
+
+def _show(result: Result, as_json: bool) -> None:
+    result.findings.sort(key=lambda each: -each["confidence"])
+    result.timeline.sort(key=lambda each: each["when"])
+    if as_json:
+        print_json(vars(result))
+        return
+    if not result.findings:
+        say("Triage found none of the faults that it knows, in what it saw.", console=out)
+    for number, finding in enumerate(result.findings[:_IN_BRIEF]):
+        sure = finding["confidence"] >= SURE_ENOUGH
+        mark = (f"{finding['confidence']:>4.0%} ", "bold red" if sure else "yellow")
+        say(mark, (one_line(finding["object"]), "bold"), f": {one_line(finding['cause'], 600)}", console=out)
+        if number < (_IN_FULL if sure else 1):
+            for line in finding["evidence"]:
+                say((f"       {one_line(line, 300)}", "dim"), console=out)
+            for key in filter(finding.get, ("fix", "check")):
+                say((f"     {key}: ", "cyan"), finding[key].replace("\n", "\\n"), console=out)
+    if (more := len(result.findings) - _IN_BRIEF) > 0:
+        say(f"--json has {more} more.", console=out)
+    entries = [f"{local_time(e['when'])}  {e['object']}: {e['what']}" for e in result.timeline[-_ENTRIES:]]
+    for heading, lines in (("Timeline", entries), ("Not seen", result.not_seen)):
+        if lines:
+            say((f"\n{heading}", "bold"), console=out)
+        for line in lines:
+            say(f"  {one_line(line, 600)}", console=out)

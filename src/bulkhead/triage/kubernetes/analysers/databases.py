@@ -1,0 +1,140 @@
+"""A database, as its clients' logs show it. Their settings are mostly in Secrets, which triage cannot read.
+
+Where one client fails while the others do not, the fault is taken to be that client's. Otherwise it is the database's.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from bulkhead.triage.finding import Ref
+from bulkhead.triage.kubernetes.analysers.dns import unresolved
+from bulkhead.triage.kubernetes.fault import Fault, Kind, some
+from bulkhead.triage.kubernetes.graph import Graph
+from bulkhead.triage.kubernetes.model import Pod, Spec, Workload
+from bulkhead.triage.kubernetes.snapshot import Snapshot
+
+# The first that fits counts, since a refusal by the server is also logged as a failure to connect.
+_SIGNS = {
+    Kind.DATABASE_CREDENTIALS: r"access denied for user|password authentication failed|login failed for user|WRONGPASS"
+    r"|NOAUTH|ER_ACCESS_DENIED|mongo.{0,80}auth\w* failed|public key retrieval is not allowed",
+    Kind.DATABASE_CONNECTIONS: r"too many (connections|clients)|max_(user_)?connections|connection slots are reserved"
+    r"|max number of clients|ER_CON_COUNT",
+    Kind.DATABASE_READ_ONLY: r"--(super-)?read-only option|read[- ]only (transaction|replica|mode)"
+    r"|connection is read-only|NotWritablePrimary|ER_OPTION_PREVENTS|(insert|update) command denied",
+    Kind.DATABASE_PORT: r"communications link failure|can.t connect to (mysql|server)|could not connect to server"
+    r"|connection to (server at )?\S+.{0,60}refused|(mysql|postgres|jdbc|mongo|redis).{0,200}(refused|timed? ?out)",
+}
+_SEARCHES = {kind: re.compile(words, re.I) for kind, words in _SIGNS.items()}
+_POOL_EMPTY = re.compile(r"connection is not available, request timed out|QueuePool limit|pool (is )?exhausted", re.I)
+_ENGINES = {"mysql": 3306, "mariadb": 3306, "postgres": 5432, "mongo": 27017, "redis": 6379, "mssql": 1433}
+_CLIENT = re.compile(r"jdbc|Hikari|[Mm]y[Ss][Qq][Ll]|psycopg|[Pp]ostgres|[Mm]ongo")
+_SETTING = re.compile(r"(^|_)(DB|PG\w*|\w*SQL|DATABASE|DATASOURCE|POSTGRES\w*|MONGO\w*|REDIS|JDBC)(_|$)", re.I)
+_SAYS = {
+    Kind.DATABASE_CREDENTIALS: ("the database refuses its user or password", "it refuses the credentials of"),
+    Kind.DATABASE_CONNECTIONS: ("it gets no more connections to its database", "it has no connections left for"),
+    Kind.DATABASE_READ_ONLY: (
+        "its writes are refused as read-only, so it may be connected to a replica",
+        "it is read-only, and refuses the writes of",
+    ),
+    Kind.DATABASE_PORT: (
+        "it cannot connect to its database, which is up, so the port or host that it was given is probably wrong",
+        "it takes no connections from",
+    ),
+}
+
+
+def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
+    servers = {ref: port for ref, spec in snapshot.workloads.items() if (port := _engine(spec))}
+    clients: dict[str, set[Ref]] = defaultdict(set)
+    for log in snapshot.logs:
+        pod = snapshot.get(Pod, log.pod)
+        if pod and snapshot.workload_of(pod) not in servers and _CLIENT.search(log.text):
+            clients[pod.ref.namespace].add(snapshot.workload_of(pod))
+    failing: dict[tuple[str, Kind], dict[Ref, list[str]]] = defaultdict(dict)
+    for workload in sorted(snapshot.complaints.keys() & snapshot.workloads.keys() - servers.keys()):
+        sign = _sign(snapshot, workload)
+        if unbound := _unbound(snapshot, graph, workload, clients[workload.namespace], sign):
+            yield unbound
+        elif sign and not (sign[0] is Kind.DATABASE_PORT and unresolved(snapshot, workload)):
+            failing[workload.namespace, sign[0]][workload] = sign[1]
+    for (namespace, kind), by in failing.items():
+        likely = _likely(snapshot, graph, servers, by)
+        alone = len(by) == 1 and (clients[namespace] - by.keys() or kind is not Kind.DATABASE_READ_ONLY)
+        if likely and not alone:
+            cause = f"{_SAYS[kind][1]} {some([each.name for each in by])}"
+            evidence = [f"log of {client}: {lines[-1]}" for client, lines in by.items()][:5]
+            symptom = kind is Kind.DATABASE_PORT
+            yield Fault(
+                likely[0], cause, evidence, 0.7 if symptom else 0.85, kind=kind, affects=tuple(by), symptom=symptom
+            )
+        else:
+            yield from (_client(snapshot, client, kind, lines, likely) for client, lines in by.items())
+
+
+def _engine(spec: Spec) -> int | None:
+    ports = {port.number for container in spec.containers for port in container.ports}
+    return next((port for port in _ENGINES.values() if port in ports), None)
+
+
+def _sign(snapshot: Snapshot, workload: Ref) -> tuple[Kind, list[str]] | None:
+    lines = [line.text for line in snapshot.complaints[workload][-1000:]]
+    fewest = 2 if all(pod.ready for pod in snapshot.pods_of(workload)) else 1
+    for kind, words in (*_SEARCHES.items(), (Kind.DATABASE_CONNECTIONS, _POOL_EMPTY)):
+        if len(found := [*filter(words.search, lines)]) >= fewest:
+            return kind, found
+    return None
+
+
+def _client(snapshot: Snapshot, client: Ref, kind: Kind, lines: list[str], servers: list[Ref]) -> Fault:
+    evidence = [f"log: {line}" for line in dict.fromkeys(lines[-2:])]
+    fault = Fault(client, _SAYS[kind][0], evidence, 0.84, kind=kind)
+    if _POOL_EMPTY.search(lines[-1]):
+        return replace(fault, cause="its own pool of database connections is used up", confidence=0.65, symptom=True)
+    if kind is not Kind.DATABASE_PORT:
+        return fault
+    pods = snapshot.pods_of(servers[0]) if servers else []
+    if not pods or not all(pod.ready for pod in pods):
+        fault = replace(fault, cause="it cannot connect to its database")
+    ready = all(pod.ready for pod in snapshot.pods_of(client))
+    return replace(fault, confidence=0.55 if ready else 0.75, symptom=True, suspects=tuple(servers[:1]))
+
+
+def _unbound(
+    snapshot: Snapshot, graph: Graph, workload: Ref, clients: set[Ref], sign: tuple[Kind, list[str]] | None
+) -> Fault | None:
+    """A failing client with no settings for a database at all, where its peers or its last revision have a Secret."""
+    spec, down = snapshot.workloads[workload], not all(pod.ready for pod in snapshot.pods_of(workload))
+    if not (sign or (down and workload in clients)) or _secrets(spec):
+        return None
+    if any(_SETTING.search(name) for each in spec.containers for name in graph.variables(workload.namespace, each)):
+        return None
+    before = [name for each in snapshot.owned_by(Workload, workload) for name in _secrets(each.spec)]
+    peers = sorted(each.name for each in clients if each in snapshot.workloads and _secrets(snapshot.workloads[each]))
+    if not before and len(peers) < max(2, len(clients) / 2):
+        return None
+    evidence = [f"an earlier revision had the Secret {before[0]}" if before else f"{some(peers)} each have a Secret"]
+    evidence += (f"log: {line}" for line in (sign[1][-2:] if sign else ()))
+    cause = "no Secret is bound to it, so it has no settings for its database, and falls back on its defaults"
+    return Fault(workload, cause, evidence, 0.82 if sign else 0.62, kind=Kind.SECRET)
+
+
+def _secrets(spec: Spec) -> list[str]:
+    return [*spec.secrets, *(name for container in spec.containers for name in container.secrets)]
+
+
+def _likely(snapshot: Snapshot, graph: Graph, servers: dict[Ref, int], failing: dict[Ref, list[str]]) -> list[Ref]:
+    """The databases that these clients may be using, the likeliest first."""
+    namespace, said = next(iter(failing)).namespace, " ".join(lines[-1] for lines in failing.values()).lower()
+    called = {callee for client in failing for callee in graph.callees.get(client, ())}
+    ports = {port for name, port in _ENGINES.items() if name in said}
+    near = [ref for ref, port in servers.items() if ref in called or ref.namespace == namespace]
+    near = [ref for ref in near if not ports or servers[ref] in ports]
+    others = [each.ref.name for each in snapshot.of(Workload, namespace) if each.ref not in (*failing, *near)]
+
+    def order(server: Ref) -> tuple[bool, bool, bool]:
+        named = any(client.name in server.name for client in failing)
+        return server not in called, not named, any(server.name.startswith(name) for name in others)
+
+    return sorted(near, key=order)

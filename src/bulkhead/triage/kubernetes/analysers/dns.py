@@ -1,0 +1,113 @@
+"""A name that does not resolve: in one workload, for one Service, or everywhere."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from bulkhead.triage.finding import Ref
+from bulkhead.triage.kubernetes.fault import Fault, Kind, some
+from bulkhead.triage.kubernetes.graph import Graph
+from bulkhead.triage.kubernetes.model import Service, Spec
+from bulkhead.triage.kubernetes.snapshot import Snapshot
+
+_HOST = r"['\"]?([a-z][\w.-]*\w)"
+_UNRESOLVED = re.compile(
+    rf"UnknownHostException: (?:[Ff]ailed to resolve )?{_HOST}"
+    rf"|lookup {_HOST}(?: on \S+)?: (?:no such|server mis|.*timeout)"
+    rf"|(?:ENOTFOUND|EAI_AGAIN) {_HOST}"
+    rf"|(?:[Uu]nable to|[Ff]ailed to|not) (?:resolve|translate)(?: host(?: name)?:?)? {_HOST}"
+    rf"|DNS resolution failed for {_HOST}|host not found in upstream {_HOST}|Unknown (?:MySQL )?server host {_HOST}"
+    rf"|(?:host=|server on ){_HOST}.{{0,200}}(?:name resolution|not known|does not resolve)"
+)
+# What a client says of a name that its service registry does not have.
+_UNREGISTERED = re.compile(rf"(?:No servers available for service:|[Uu]nable to find instance for) {_HOST}")
+
+
+def unresolved(snapshot: Snapshot, workload: Ref, words: re.Pattern[str] = _UNRESOLVED) -> dict[str, str]:
+    """Each such host, with a line that says so."""
+    lines = (line.text for line in snapshot.complaints.get(workload, ()))
+    return {found[found.lastindex or 0].lower(): line for line in lines if (found := words.search(line))}
+
+
+def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
+    unwell = {snapshot.workload_of(pod) for pod in snapshot.unwell if not pod.ready}
+    failing: dict[Ref, dict[Ref, str]] = defaultdict(dict)
+    for workload, spec in snapshot.workloads.items():
+        names = unresolved(snapshot, workload)
+        services = {host: service for host in names if (service := graph.service(workload.namespace, host))}
+        lines = [f"log: {line}" for line in names.values()][:3]
+        own = _own_settings(graph, workload, spec)
+        calls_inside = any(graph.service(workload.namespace, each.host) for each in graph.addresses[workload])
+        if own and (services or (workload in unwell and calls_inside)):
+            cause = f"it cannot resolve the cluster's names, because {own}"
+            yield Fault(workload, cause, [own, *lines], 0.88 if services else 0.7, kind=Kind.DNS)
+            continue
+        for host, service in services.items():
+            if _has_records(snapshot, service) and _lasting(snapshot, workload, names[host], service):
+                failing[service.ref][workload] = names[host]
+        yield from _strangers(snapshot, graph, workload, names.keys() - services.keys(), names)
+    yield from _spread(snapshot, failing)
+
+
+def _own_settings(graph: Graph, workload: Ref, spec: Spec) -> str | None:
+    if spec.dns_policy in ("None", "Default"):
+        return f"its dnsPolicy is {spec.dns_policy}{f', with {some(spec.nameservers)}' if spec.nameservers else ''}"
+    pinned = [f"{host} to {to}" for host, to in spec.host_aliases.items() if graph.service(workload.namespace, host)]
+    return f"its hostAliases pin {some(pinned)}" if pinned else None
+
+
+def _has_records(snapshot: Snapshot, service: Service) -> bool:
+    """A headless Service has none while no pod is ready."""
+    return not service.headless or all(pod.ready for each in snapshot.behind(service) for pod in snapshot.pods_of(each))
+
+
+def _lasting(snapshot: Snapshot, workload: Ref, text: str, service: Service) -> bool:
+    """A client that started before the Service existed remembers that answer for a while."""
+    age = min(snapshot.age(line.when) for line in snapshot.complaints[workload] if line.text == text)
+    down = not any(pod.ready for pod in snapshot.pods_of(workload))
+    return (down or age < 90) and (not service.created or snapshot.age(service.created) - age > 90)
+
+
+def _strangers(
+    snapshot: Snapshot, graph: Graph, workload: Ref, hosts: set[str], said: dict[str, str]
+) -> Iterator[Fault]:
+    """Names that are no Service, and in no variable that can be read."""
+    said = said | (unregistered := unresolved(snapshot, workload, _UNREGISTERED))
+    # A caller's log often quotes the errors of what it calls.
+    asking = (workload, *graph.callees.get(workload, ()))
+    known = {each.host for ref in asking for each in graph.addresses.get(ref, ())}
+    for host in sorted({*hosts, *unregistered} - known):
+        if (wanted := graph.meant(workload.namespace, host)) and snapshot.lacks(wanted):
+            near, gateway = graph.near(wanted), graph.is_gateway(workload)
+            cause = f"it calls {host}, and there is no such Service{f'; there is {near.ref.name}' if near else ''}"
+            kind = Kind.MISROUTE if gateway else Kind.ADDRESS if host in unregistered else Kind.DNS
+            ready = all(pod.ready for pod in snapshot.pods_of(workload))
+            confidence = 0.75 if near or gateway or not ready else 0.55
+            yield Fault(workload, cause, [f"log: {said[host]}"], confidence, kind=kind)
+
+
+def _spread(snapshot: Snapshot, failing: dict[Ref, dict[Ref, str]]) -> Iterator[Fault]:
+    """These Services exist, so the fault is in what the failures have in common."""
+    clients = sorted({client for by in failing.values() for client in by})
+    evidence = [f"log of {client}: {line}" for by in failing.values() for client, line in by.items()][:5]
+    names = some(sorted(each.name for each in failing))
+    resolvers = tuple(ref for ref, spec in snapshot.workloads.items() if spec.labels.get("k8s-app") == "kube-dns")
+    if len(clients) > 1 and len(failing) > 1:
+        resolver = resolvers[0] if resolvers else Ref("Service", "kube-system", "kube-dns")
+        cause = f"the cluster's DNS fails: {len(clients)} workloads cannot resolve {names}"
+        yield Fault(resolver, cause, evidence, 0.75, kind=Kind.DNS, affects=tuple(clients))
+    elif len(failing) > 1 or (clients and len(clients) == 1 and not any(p.ready for p in snapshot.pods_of(clients[0]))):
+        cause = f"it cannot resolve {names}, though the cluster has that name and no other workload complains"
+        yield Fault(clients[0], cause, evidence, 0.75, kind=Kind.DNS, symptom=True, suspects=resolvers)
+    elif failing and (service := snapshot.get(Service, next(iter(failing)))):
+        cause = f"its name does not resolve for {some([each.name for each in clients])}; look at the DNS server's rules"
+        yield Fault(
+            service.ref,
+            cause,
+            evidence,
+            0.75,
+            kind=Kind.DNS,
+            affects=tuple(snapshot.behind(service)),
+            symptom=len(clients) == 1,
+            suspects=tuple(clients[:1]) if len(clients) == 1 else (),
+        )

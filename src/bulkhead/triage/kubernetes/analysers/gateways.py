@@ -1,0 +1,120 @@
+"""A route that leads to no Service or to the wrong one: in an Ingress, an HTTPRoute, or a gateway's own settings."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from bulkhead.triage.finding import Ref
+from bulkhead.triage.kubernetes.fault import Fault, Kind, some
+from bulkhead.triage.kubernetes.graph import Address, Graph
+from bulkhead.triage.kubernetes.model import Pod, Route, Service
+from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
+
+# A line of an access log, in the common format. Beyond three segments, a path is mostly identifiers.
+_REQUEST = re.compile(r'"[A-Z]+ ((?:/[^/\s?"]*){1,3})\S* HTTP/[\d.]+" (\d{3}) ')
+# What a gateway answers when it has no route, or the route has no server.
+_UNROUTED = {404, 503}
+_FEWEST = 3
+
+# By the workload that logged them and by path: how often each status was the answer.
+Answers = dict[tuple[Ref, str], Counter[int]]
+
+
+def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
+    for route in snapshot.of(Route):
+        yield from _backends(snapshot, graph, route)
+    gateways = [each for each in snapshot.workloads if graph.is_gateway(each)]
+    answers = _answers(snapshot) if gateways else {}
+    for gateway, routes in graph.routes.items():
+        kept = [
+            graph.service(gateway.namespace, each.host) in named
+            for each in routes
+            if (named := _named(graph, gateway.namespace, each.name))
+        ]
+        # Whether this gateway's paths are, as a rule, named after the Services that they lead to.
+        orderly = sum(kept) >= max(_FEWEST, 0.75 * len(kept))
+        yield from filter(None, (_route(snapshot, graph, gateway, each, answers, orderly) for each in routes))
+    for (logger, path), statuses in answers.items():
+        near = [each for each in gateways if each in graph.callees.get(logger, ())] or [logger] * (logger in gateways)
+        if near and statuses.total() >= _FEWEST and statuses.keys() <= _UNROUTED:
+            yield from _lost(snapshot, graph, near[0], path, statuses)
+
+
+def _backends(snapshot: Snapshot, graph: Graph, route: Route) -> Iterator[Fault]:
+    for backend in route.backends:
+        service = snapshot.get(Service, backend.service)
+        if snapshot.lacks(backend.service):
+            near = graph.near(backend.service)
+            why = f"which does not exist{f'; there is {near.ref.name}' if near else ''}"
+        elif service and service.ports and backend.port:
+            if any(backend.port in (each.number, each.name) for each in service.ports):
+                continue
+            why = f"on port {backend.port}, but that has only {some([str(each.number) for each in service.ports])}"
+        else:
+            continue
+        cause, evidence = f"it routes {backend.path} to {backend.service}, {why}", [f"{route.ref}: {backend.path}"]
+        yield Fault(route.ref, cause, evidence, 0.78, kind=Kind.MISROUTE, since=route.changed)
+
+
+def _answers(snapshot: Snapshot) -> Answers:
+    found: Answers = defaultdict(Counter)
+    for log in snapshot.logs:
+        if not log.previous and " HTTP/" in log.text and (pod := snapshot.get(Pod, log.pod)):
+            for line in log.lines:
+                if snapshot.age(line.when) < RECENT / 3 and (request := _REQUEST.search(line.text)):
+                    found[snapshot.workload_of(pod), request[1]][int(request[2])] += 1
+    return found
+
+
+def _named(graph: Graph, namespace: str, path: str) -> list[Service]:
+    """The Services after which a path is named, by the first of its segments that is not a mere prefix."""
+    segments = [each for each in path.split("/") if not re.fullmatch(r"|api|v\d+", each)]
+    return graph.named(namespace, segments[0]) if segments else []
+
+
+def _takes(route: Address, path: str) -> bool:
+    return f"{path}/".startswith("/".join(route.name.split("/")[:4]))
+
+
+def _told(statuses: Counter[int]) -> str:
+    return ", ".join(f"{status} {count} times" for status, count in statuses.most_common(3))
+
+
+def _route(
+    snapshot: Snapshot, graph: Graph, gateway: Ref, route: Address, answers: Answers, orderly: bool
+) -> Fault | None:
+    statuses: Counter[int] = Counter()
+    for (logger, path), counted in answers.items():
+        if logger.namespace == gateway.namespace and _takes(route, path):
+            statuses += counted
+    failing = sum(count for status, count in statuses.items() if status >= 400) > statuses.total() / 2
+    if statuses and not failing:
+        return None
+    wanted, named = graph.meant(gateway.namespace, route.host), _named(graph, gateway.namespace, route.name)
+    service = snapshot.get(Service, wanted)
+    ports = [each.number for each in service.ports] if service and not service.headless else []
+    if wanted and snapshot.lacks(wanted) and (named or failing):
+        why = f"which is no Service{f'; there is {named[0].ref.name}' if named else ''}"
+    elif route.port and ports and route.port not in ports:
+        why = f"but that Service has only port {some([*map(str, ports)])}"
+    elif service and named and service not in named and (orderly or statuses.keys() & {401, 403, 404, 405}):
+        why = f"though the path is named after {named[0].ref.name}"
+    else:
+        return None
+    evidence = [f"ConfigMap {route.config_map}: {route.name} goes to {route}"]
+    evidence += [f"requests for {route.name} were answered {_told(statuses)}"] * failing
+    cause = f"it routes {route.name} to {route}, {why}"
+    return Fault(gateway, cause, evidence, 0.85 if failing else 0.58, kind=Kind.MISROUTE)
+
+
+def _lost(snapshot: Snapshot, graph: Graph, gateway: Ref, path: str, statuses: Counter[int]) -> Iterator[Fault]:
+    routes, evidence = graph.routes.get(gateway, []), [f"requests for {path} were answered {_told(statuses)}"]
+    # Scanners ask for all sorts of paths, but not for one that looks like the gateway's own.
+    alike = path.count("/") > 1 and any(each.name.startswith(f"{path.rpartition('/')[0]}/") for each in routes)
+    if alike and not any(_takes(each, path) for each in routes):
+        yield Fault(gateway, f"it has no route for {path}, which is being asked for", evidence, 0.7, kind=Kind.MISROUTE)
+    for service in _named(graph, gateway.namespace, path)[:1]:
+        behind = tuple(snapshot.behind(service))
+        if any(pod.ready for workload in behind for pod in snapshot.pods_of(workload)):
+            cause = f"every request for {path} fails, though {service.ref} has ready pods, so they seem to go astray"
+            yield Fault(gateway, cause, evidence, 0.6, kind=Kind.MISROUTE, symptom=True, suspects=behind)

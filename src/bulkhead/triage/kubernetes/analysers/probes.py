@@ -1,0 +1,121 @@
+"""A probe that fails a sound container: it asks the wrong port, in the wrong protocol, or too soon."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod, some, swap
+from bulkhead.triage.kubernetes.graph import Graph
+from bulkhead.triage.kubernetes.model import Container, Event, Pod, Probe, State, Workload
+from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
+
+_OTHER_PROTOCOL = re.compile(
+    r"malformed HTTP|HTTP response to HTTPS|first record does not look|server preface|frame too large"
+    r"|Unimplemented|not implement the grpc|transport connection broken"
+)
+_NOT_SERVED = re.compile(r"statuscode: (40[0-5]|415|426)")
+_ANSWERED = re.compile(r"statuscode|unhealthy|NOT_SERVING")
+# Few programs start in fewer seconds than this.
+_HASTY = 15
+
+
+def kills(snapshot: Snapshot, pod: Pod, container: Container) -> list[Event]:
+    said = f"Container {container.name} failed "
+    return [e for e in snapshot.events(pod.ref, "Killing") if said in e.message and snapshot.age(e.last) < RECENT]
+
+
+def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
+    for pod in snapshot.unwell:
+        for container, state in snapshot.containers(pod):
+            faults = (_probe(snapshot, pod, container, state, role) for role in container.probes)
+            if state.exit_reason != "OOMKilled" and (fault := next(filter(None, faults), None)):
+                yield fault
+
+
+def _probe(snapshot: Snapshot, pod: Pod, container: Container, state: State, role: str) -> Fault | None:
+    probe, readiness = container.probes[role], role == "readiness"
+    failures = [
+        each
+        for each in snapshot.events(pod.ref, "Unhealthy")
+        if each.message.lower().startswith(role) and each.container in ("", container.name)
+        if snapshot.age(each.last) < RECENT
+    ]
+    killed = [each for each in kills(snapshot, pod, container) if role in each.message]
+    if readiness:
+        overdue = snapshot.age(state.started) > probe.patience
+        failing = state.running and not state.ready and (overdue or sum(each.count for each in failures) > 2)
+    else:
+        failing = bool(killed or (failures and state.restarts and state.exit_code in (0, 137, 143)))
+    if not failing:
+        return None
+    said = " ".join(each.message for each in failures)
+    name, effect = f"the {role} probe of container {container.name}", "is never ready" if readiness else "is killed"
+    evidence = [f"pod {pod.ref.name}: {name} is {probe}; {state.restarts} restarts", *map(str, killed[-1:])]
+
+    def fault(kind: Kind, why: str, confidence: float) -> Fault:
+        return in_pod(snapshot, pod, kind, f"{name} {why}, so it {effect}", evidence, confidence)
+
+    others = [each for other, each in container.probes.items() if other != role]
+    if _stray(snapshot, pod, container, probe) and not (_NOT_SERVED.search(said) or _OTHER_PROTOCOL.search(said)):
+        ports = some([str(each.number) for each in container.ports])
+        why = f"asks port {probe.port}, while the container serves on {ports}"
+        # A port need not be declared, and one that two probes share is probably meant.
+        sure = not any(each.port == probe.port for each in others)
+        found = fault(Kind.READINESS_PORT if readiness else Kind.LIVENESS_PORT, why, 0.84 if sure else 0.55)
+        return _repointed(snapshot, found, container, role) if sure else found
+    if how := _misspoken(snapshot, pod, container, probe, said):
+        return fault(Kind.READINESS_PROTOCOL if readiness else Kind.LIVENESS_PROTOCOL, how, 0.83)
+    if readiness:
+        return None
+    times = max(sum(each.count for each in killed), state.restarts)
+    expected = max((each.delay for each in others), default=0)
+    guarded = role == "liveness" and "startup" in container.probes
+    if not guarded and (probe.patience <= _HASTY or probe.patience < expected):
+        return fault(Kind.LIVENESS_TIMING, f"gives it only {probe.patience} s to start", 0.82)
+    if times < 2:
+        return None
+    if not guarded and re.search("refused|failed to connect|statuscode: 500", said):
+        found = fault(Kind.LIVENESS_TIMING, f"gives it {probe.patience} s, in which it does not begin to listen", 0.65)
+        return replace(found, symptom=True)
+    return fault(Kind.LIVENESS_FAILS, f"keeps failing ({failures[-1].message if failures else probe})", 0.65)
+
+
+def _stray(snapshot: Snapshot, pod: Pod, container: Container, probe: Probe) -> bool:
+    """Whether nothing but the probe knows of its port."""
+    if not (probe.port and container.ports) or any(each.port(probe.port) for each in pod.spec.containers):
+        return False
+    targets = [port.target for service in snapshot.services_of(snapshot.workload_of(pod)) for port in service.ports]
+    settings = " ".join((container.command, *(value for value in container.env.values() if len(value) < 100)))
+    own = re.findall(r"(?<![a-z.]:)\b\d+\b", settings)  # Not the port in another host's address.
+    return probe.port not in targets and str(probe.port) not in own
+
+
+def _misspoken(snapshot: Snapshot, pod: Pod, container: Container, probe: Probe, said: str) -> str | None:
+    if probe.speaks in ("tcp", "exec"):
+        return None
+    if _OTHER_PROTOCOL.search(said):
+        return f"speaks {probe.speaks} to port {probe.port}, which answers in another protocol"
+    if refused := _NOT_SERVED.search(said):
+        return f"asks for {probe}, which is not served there (status {refused[1]})"
+    port = container.port(probe.port)
+    names = [port.name] if port else []
+    for service in snapshot.services_of(snapshot.workload_of(pod)):
+        same = (each for each in service.ports if each.target == probe.port or container.port(each.target) is port)
+        names += (each.application or each.name for each in same if port)
+    spoken = {name.partition("-")[0] for name in names}
+    spoken |= {each.speaks for each in container.probes.values() if each.port == probe.port and each is not probe}
+    spoken &= {"http", "https", "grpc", "redis", "mysql", "mongo"}
+    # A mesh that probes on the kubelet's behalf says 500 for whatever goes wrong.
+    answered = _ANSWERED.search(said.replace("statuscode: 500", ""))
+    if spoken and probe.speaks not in spoken and not answered and "refused" not in said.rpartition("probe failed")[2]:
+        return f"speaks {probe.speaks} to port {probe.port}, which is declared as {some(sorted(spoken))}"
+    return None
+
+
+def _repointed(snapshot: Snapshot, fault: Fault, container: Container, role: str) -> Fault:
+    workload, probe = snapshot.get(Workload, fault.object), container.probes[role]
+    names = [each.get("name") for each in workload.template.get("containers", ())] if workload else []
+    if len(container.ports) != 1 or container.name not in names or fault.object.kind == "ReplicaSet":
+        return fault
+    path = f"/spec/template/spec/containers/{names.index(container.name)}/{role}Probe/{probe.handler}/port"
+    return fault.fixed_by(snapshot, *swap(fault.object, path, probe.port, container.ports[0].number))

@@ -1,0 +1,143 @@
+"""A Service that leads nowhere: by its selector, its target port or its protocol."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+from bulkhead.triage.finding import Ref
+from bulkhead.triage.kubernetes.fault import Fault, Kind, some, spell, swap, target, until
+from bulkhead.triage.kubernetes.graph import Graph
+from bulkhead.triage.kubernetes.model import Container, Endpoints, Labels, Pod, Service, ServicePort, Workload
+from bulkhead.triage.kubernetes.snapshot import Snapshot
+
+# Seconds in which the pods of a new Service may not be ready yet.
+_PATIENCE = 60
+
+
+def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
+    served = {(each.ref.namespace, each.service) for each in snapshot.of(Endpoints) if each.ready}
+    for service in snapshot.of(Service):
+        namespace, blamed = service.ref.namespace, graph.blamed.get(service.ref, {})
+        if service.external:
+            continue
+        if service.selector:
+            found = _selector(snapshot, service) or _ports(snapshot, service) or _no_endpoints(snapshot, service)
+        elif blamed and snapshot.saw("EndpointSlice", namespace) and (namespace, service.ref.name) not in served:
+            cause = "it has no endpoints: it has no selector, and nobody has given it addresses"
+            found = Fault(service.ref, cause, [], 0.7, kind=Kind.SERVICE_SELECTOR)
+        else:
+            continue
+        if found:
+            evidence = [*found.evidence, *(f"log of {by}: {line}" for by, line in sorted(blamed.items())[:2])]
+            confidence = (
+                min(max(found.confidence + 0.05, 0.7), 0.85) if blamed and not found.symptom else found.confidence
+            )
+            affects = found.affects or tuple(snapshot.behind(service))
+            yield replace(found, evidence=evidence, confidence=confidence, affects=affects, since=service.changed)
+
+
+def _selector(snapshot: Snapshot, service: Service) -> Fault | None:
+    name, selector = service.ref, service.selector
+    chosen, namesake = snapshot.selected(name.namespace, selector), snapshot.namesake(name.namespace, name.name)
+    if chosen:
+        containers = [container for each in chosen for container in each.spec.containers]
+        strangers = sorted({snapshot.workload_of(each) for each in chosen})
+        if not namesake or namesake.ref in strangers or any(_serves(containers, port) for port in service.ports):
+            return None
+        cause = f"its selector {spell(selector)} picks the pods of {strangers[0]}, which do not serve its ports"
+        fault = Fault(name, cause, [], 0.6, kind=Kind.SERVICE_SELECTOR)
+    elif snapshot.saw("Pod", name.namespace):
+        cause = f"it has no endpoints, because its selector {spell(selector)} matches no pod"
+        fault = Fault(
+            name, cause, [f"no pod or template in {name.namespace} matches"], 0.35, kind=Kind.SERVICE_SELECTOR
+        )
+    else:
+        return None
+    if not (meant := _meant(snapshot, service, namesake)):
+        return fault
+    workload, labels = meant
+    slices = ("get", "endpointslices", "-l", f"kubernetes.io/service-name={name.name}")
+    ready = snapshot.kubectl(name.namespace, *slices, "-o", "jsonpath={.items[*].endpoints[*].conditions.ready}")
+    return replace(
+        fault,
+        evidence=[*fault.evidence, f"the pods of {workload} have {spell(labels)}"],
+        confidence=0.8,
+        affects=(workload,),
+        fix=snapshot.kubectl(name.namespace, *swap(name, "/spec/selector", selector, labels)),
+        check=until(ready, "true", f"{name} has ready endpoints"),
+    )
+
+
+def _meant(snapshot: Snapshot, service: Service, namesake: Workload | None) -> tuple[Ref, Labels] | None:
+    """The one workload that the Service is named after, or whose labels differ from its selector by a slip."""
+    selector, found = service.selector, {}
+    if namesake and namesake.selector and snapshot.pods_of(namesake.ref):
+        return namesake.ref, namesake.selector
+    for pod in snapshot.of(Pod, service.ref.namespace)[:2000]:
+        wrong = [key for key, value in selector.items() if pod.labels.get(key) != value]
+        if pod.live and pod.ready and len(wrong) == 1 and (has := pod.labels.get(wrong[0])):
+            alike = SequenceMatcher(None, selector[wrong[0]], has)
+            if service.ref.name == has or (alike.quick_ratio() >= 0.85 and alike.ratio() >= 0.85):
+                found[snapshot.workload_of(pod)] = {key: pod.labels[key] for key in selector}
+    return next(iter(found.items())) if len(found) == 1 else None
+
+
+def _serves(containers: list[Container], port: ServicePort) -> bool:
+    """A number need not be declared, so any other sign that a container listens there will do."""
+    if any(each.port(port.target) for each in containers):
+        return True
+    if isinstance(port.target, str):
+        return False
+    return not any(each.ports for each in containers) or any(
+        any(probe.port == port.target for probe in each.probes.values())
+        or re.search(rf"(?<![a-z.]:)\b{port.target}\b", " ".join((each.command, *each.env.values())))
+        for each in containers
+    )
+
+
+def _ports(snapshot: Snapshot, service: Service) -> Fault | None:
+    chosen = {each.owner or each.ref: each for each in snapshot.selected(service.ref.namespace, service.selector)}
+    containers = [container for each in chosen.values() for container in each.spec.containers if not container.init]
+    own = [each for each in containers if each.name not in ("istio-proxy", "linkerd-proxy")]
+    declared = sorted({(port.number, port.protocol) for each in own for port in each.ports})
+    offered = f"its pods declare {some([f'{number}/{protocol}' for number, protocol in declared]) or 'no ports'}"
+    served = [_serves(own, port) or any(each.port(port.target) for each in containers) for port in service.ports]
+    for index, port in enumerate(service.ports if containers else ()):
+        there = [each for c in containers for each in c.ports if port.target in (each.number, each.name)]
+        paired = any(other.target == port.target and other.protocol != port.protocol for other in service.ports)
+        if there and not paired and all(each.protocol != port.protocol for each in there):
+            cause = f"its port {port.number} forwards {port.protocol}, while its pods listen for {there[0].protocol}"
+            fault = Fault(service.ref, cause, [offered], 0.8, kind=Kind.SERVICE_PROTOCOL)
+            return _changed(snapshot, fault, index, "protocol", port.protocol, there[0].protocol)
+        # Where another port works, one that is not declared is usually a side door, such as for metrics.
+        if not served[index] and not any(served) and not service.headless:
+            cause = f"its port {port.number} forwards to {port.target}, which is no port of its pods"
+            fault = Fault(service.ref, cause, [offered], 0.8, kind=Kind.SERVICE_PORT)
+            if len(declared) == len(service.ports) == 1:
+                return _changed(snapshot, fault, index, "targetPort", port.target, declared[0][0])
+            return fault
+    return None
+
+
+def _changed(snapshot: Snapshot, fault: Fault, index: int, field: str, old: object, new: object) -> Fault:
+    name, shown = fault.object, "port" if field == "targetPort" else field
+    slices = ("get", "endpointslices", "-l", f"kubernetes.io/service-name={name.name}")
+    ports = snapshot.kubectl(name.namespace, *slices, "-o", f"jsonpath={{.items[*].ports[*].{shown}}}")
+    fix = snapshot.kubectl(name.namespace, *swap(name, f"/spec/ports/{index}/{field}", old, new))
+    return replace(fault, fix=fix, check=until(ports, rf"\b{new}\b", f"the endpoints of {target(name)} have {new}"))
+
+
+def _no_endpoints(snapshot: Snapshot, service: Service) -> Fault | None:
+    """A victim: whatever ails its pods has a finding of its own."""
+    pods = [each for each in snapshot.selected(service.ref.namespace, service.selector) if isinstance(each, Pod)]
+    if not pods or service.publishes_unready or any(pod.ready for pod in pods):
+        return None
+    starting = all(
+        not any(s.restarts or s.waiting not in ("", "ContainerCreating") for s in p.states.values()) for p in pods
+    )
+    if starting and all(pod.created and snapshot.age(pod.created) < _PATIENCE for pod in pods):
+        return None
+    cause = f"it has no endpoints, because no pod of {snapshot.workload_of(pods[0])} is ready"
+    evidence = [f"its selector {spell(service.selector)} matches {len(pods)} pods, none Ready"]
+    return Fault(service.ref, cause, evidence, 0.4, kind=Kind.NO_ENDPOINTS, symptom=True)

@@ -1,0 +1,99 @@
+"""A pod that waits for a claim: the claim does not exist, or no volume fits it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from bulkhead.triage.finding import Ref
+from bulkhead.triage.kubernetes.analysers.admission import kind_of, usage
+from bulkhead.triage.kubernetes.analysers.scheduling import refusal
+from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod, some, spell
+from bulkhead.triage.kubernetes.graph import Graph
+from bulkhead.triage.kubernetes.model import Claim, Quota, StorageClass, Volume
+from bulkhead.triage.kubernetes.parse import quantity
+from bulkhead.triage.kubernetes.snapshot import Snapshot
+
+
+def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
+    for pod in snapshot.unwell:
+        said = refusal(snapshot, pod)
+        if "persistentvolumeclaim" not in said.lower() and "persistent volumes to bind" not in said:
+            continue
+        cause, evidence = f"its pods cannot be scheduled: {said}", [f"pod {pod.ref.name} is Pending"]
+        waiting = in_pod(snapshot, pod, Kind.CLAIM_UNBOUND, cause, evidence, 0.8)
+        found = []
+        for name in pod.spec.claims:
+            ref = Ref("PersistentVolumeClaim", pod.ref.namespace, name)
+            if claim := snapshot.get(Claim, ref):
+                found += [_unbound(snapshot, waiting, claim)] if claim.phase != "Bound" else []
+            elif f'"{name}" not found' in said or snapshot.lacks(ref):
+                found.append(_missing(snapshot, waiting, ref))
+        yield from found or [waiting]
+
+
+def _missing(snapshot: Snapshot, waiting: Fault, claim: Ref) -> Fault:
+    for quota in snapshot.of(Quota, claim.namespace):
+        for resource, hard in quota.hard.items():
+            room = quantity(hard) - quantity(quota.used.get(resource, ""))
+            if kind_of(resource) is Kind.STORAGE_QUOTA and (room <= 0 or resource.endswith("storage")):
+                # What the claim asked for is lost with it, so a quota that has room left is only likely.
+                cause = f"the claim {claim.name} does not exist, and this quota on {resource} probably refused it"
+                fault = replace(waiting, object=quota.ref, cause=cause, confidence=0.85 if room <= 0 else 0.75)
+                evidence = [usage(quota, resource), *waiting.evidence]
+                return replace(fault, evidence=evidence, kind=Kind.STORAGE_QUOTA, affects=(waiting.object,))
+    cause = f"its pods cannot be scheduled, because the claim {claim.name} does not exist"
+    return replace(waiting, cause=cause, confidence=0.85, kind=Kind.CLAIM_MISSING)
+
+
+def _unbound(snapshot: Snapshot, waiting: Fault, claim: Claim) -> Fault:
+    events = snapshot.events(claim.ref, "ProvisioningFailed", "FailedBinding", "VolumeMismatch", "ExternalProvisioning")
+    kind, why = _why(snapshot, claim) or (Kind.CLAIM_UNBOUND, events[-1].message if events else "no volume is bound")
+    cause = f"the claim is unbound, so the pods of {waiting.object} cannot be scheduled: {why}"
+    evidence = [*map(str, events[-2:]), *waiting.evidence]
+    fault = replace(waiting, object=claim.ref, cause=cause, evidence=evidence, confidence=0.86)
+    return replace(fault, kind=kind, affects=(waiting.object,))
+
+
+def _why(snapshot: Snapshot, claim: Claim) -> tuple[Kind, str] | None:
+    name = Ref("StorageClass", "", claim.storage_class)
+    volumes = [each for each in snapshot.of(Volume) if claim.volume in ("", each.ref.name)]
+    unknown = snapshot.lacks(name) or any(f'"{name.name}" not found' in e.message for e in snapshot.events(claim.ref))
+    if claim.storage_class and unknown and not any(each.storage_class == name.name for each in volumes):
+        offered = {each.ref.name for each in snapshot.of(StorageClass)} | {each.storage_class for each in volumes}
+        hint = f"; there is {some(sorted(offered - {''}))}" if offered - {""} else ""
+        return Kind.CLAIM_CLASS, f"its storage class {claim.storage_class} does not exist{hint}"
+    if (found := snapshot.get(StorageClass, name)) and found.provisions and not (claim.volume or claim.selector):
+        return None
+
+    def distance(volume: Volume) -> tuple[int, int, bool]:
+        shared = set(volume.ref.name.split("-")) & set(claim.ref.name.split("-")) - {"pv", "pvc"}
+        return len(_misfits(claim, volume)), -len(shared), bool(volume.claim)
+
+    closest = min(volumes, key=distance, default=None)
+    if not closest or not (misfits := _misfits(claim, closest)):
+        return None
+    return misfits[0][0], f"the closest volume, {closest.ref.name}, {' and '.join(why for _, why in misfits)}"
+
+
+def _misfits(claim: Claim, volume: Volume) -> list[tuple[Kind, str]]:
+    selector, labels = " and ".join(map(str, claim.selector)), spell(volume.labels) or "no labels"
+    tests = (
+        (volume.claim in (None, claim.ref), Kind.VOLUME_TAKEN, f"is held by {volume.claim} ({volume.phase})"),
+        (
+            volume.storage_class == claim.storage_class,
+            Kind.CLAIM_CLASS,
+            f"has the class {volume.storage_class!r}, not {claim.storage_class!r}",
+        ),
+        (
+            set(claim.modes) <= set(volume.modes),
+            Kind.CLAIM_MODE,
+            f"offers {some(volume.modes)}, not {some(claim.modes)}",
+        ),
+        (volume.volume_mode == claim.volume_mode, Kind.CLAIM_MODE, f"is {volume.volume_mode}, not {claim.volume_mode}"),
+        (quantity(volume.size) >= quantity(claim.size), Kind.CLAIM_SIZE, f"holds {volume.size}, not {claim.size}"),
+        (
+            all(each.holds(volume.labels) for each in claim.selector),
+            Kind.CLAIM_SELECTOR,
+            f"has {labels}, not {selector}",
+        ),
+    )
+    return [(kind, why) for fits, kind, why in tests if not fits]

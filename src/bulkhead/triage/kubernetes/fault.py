@@ -1,0 +1,153 @@
+"""A finding, with what the ranking needs to know of it."""
+
+import json
+import shlex
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import Enum, auto
+
+from bulkhead.triage.finding import Finding, Ref
+from bulkhead.triage.kubernetes.model import Pod
+from bulkhead.triage.kubernetes.snapshot import Snapshot
+
+
+class Kind(Enum):
+    CPU_QUOTA = auto()
+    MEMORY_QUOTA = auto()
+    POD_QUOTA = auto()
+    SERVICE_QUOTA = auto()
+    STORAGE_QUOTA = auto()
+    OTHER_QUOTA = auto()
+    SERVICE_ACCOUNT = auto()
+    NOT_ADMITTED = auto()
+
+    CORDON = auto()
+    TAINT = auto()
+    NODE_SELECTOR = auto()
+    NODE_AFFINITY = auto()
+    POD_AFFINITY = auto()
+    CPU_CAPACITY = auto()
+    MEMORY_CAPACITY = auto()
+    UNSCHEDULABLE = auto()
+
+    CLAIM_MISSING = auto()
+    CLAIM_CLASS = auto()
+    CLAIM_SELECTOR = auto()
+    CLAIM_MODE = auto()
+    CLAIM_SIZE = auto()
+    VOLUME_TAKEN = auto()
+    CLAIM_UNBOUND = auto()
+
+    IMAGE_NAME = auto()
+    PULL_SECRET = auto()
+    REGISTRY = auto()
+    SECRET = auto()
+    CONFIGURATION = auto()
+    MOUNT = auto()
+    MOUNT_PERMISSION = auto()
+
+    MEMORY_KILL = auto()
+    PORT_CLASH = auto()
+    ZERO_REPLICAS = auto()
+    LIVENESS_PORT = auto()
+    LIVENESS_PROTOCOL = auto()
+    LIVENESS_TIMING = auto()
+    LIVENESS_FAILS = auto()
+    READINESS_PORT = auto()
+    READINESS_PROTOCOL = auto()
+    CRASH = auto()
+    UNREADY = auto()
+
+    SERVICE_SELECTOR = auto()
+    SERVICE_PORT = auto()
+    SERVICE_PROTOCOL = auto()
+    SERVICE_MISSING = auto()
+    NO_ENDPOINTS = auto()
+    ADDRESS = auto()
+    MISROUTE = auto()
+    DNS = auto()
+
+    DATABASE_CREDENTIALS = auto()
+    DATABASE_PORT = auto()
+    DATABASE_READ_ONLY = auto()
+    DATABASE_CONNECTIONS = auto()
+
+    CPU_OVERLOAD = auto()
+    MEMORY_PRESSURE = auto()
+    POD_DELAY = auto()
+    NODE_DELAY = auto()
+    PACKET_LOSS = auto()
+    ERRORS = auto()
+
+    KUBELET = auto()
+    CONTAINER_RUNTIME = auto()
+    KUBE_PROXY = auto()
+    NODE = auto()
+    SCHEDULER = auto()
+    CONTROLLER_MANAGER = auto()
+
+
+# These say that something is wrong, but not why. A finding that says why takes their place.
+VAGUE = {Kind.CRASH, Kind.UNREADY, Kind.ERRORS, Kind.LIVENESS_FAILS}
+
+
+@dataclass(frozen=True)
+class Fault(Finding):
+    kind: Kind = field(kw_only=True)
+    # The workloads that it stops, where the object is something else.
+    affects: tuple[Ref, ...] = ()
+    # Whether a fault elsewhere can look like this, and where, beyond what the graph says that the object calls.
+    symptom: bool = False
+    suspects: tuple[Ref, ...] = ()
+    # The ReplicaSets, or other owners of pods, in which it shows.
+    owners: frozenset[Ref] = frozenset()
+    since: datetime | None = None
+
+    @property
+    def reach(self) -> tuple[Ref, ...]:
+        return (self.object, *self.affects)
+
+    def fixed_by(self, snapshot: Snapshot, *words: str) -> "Fault":
+        """With a kubectl command that changes a workload, and the check that its pods then get ready."""
+        check = ("rollout", "status", target(self.object), "--timeout=120s")
+        fix, namespace = snapshot.kubectl(self.object.namespace, *words), self.object.namespace
+        return replace(self, fix=fix, check=snapshot.kubectl(namespace, *check))
+
+
+def in_pod(snapshot: Snapshot, pod: Pod, kind: Kind, cause: str, evidence: list[str], confidence: float) -> Fault:
+    """A fault of the pod's workload."""
+    warnings = [str(each) for each in snapshot.events(pod.ref)[-3:]]
+    return Fault(
+        snapshot.workload_of(pod),
+        cause,
+        [*evidence, *warnings],
+        confidence,
+        kind=kind,
+        symptom=kind in VAGUE,
+        owners=frozenset([pod.owner or pod.ref]),
+        since=pod.condition("Ready").since or pod.created,
+    )
+
+
+def target(ref: Ref) -> str:
+    return f"{ref.kind.lower()}/{ref.name}"
+
+
+def swap(ref: Ref, path: str, old: object, new: object) -> tuple[str, ...]:
+    """The words of a patch that fails if the value is no longer what triage saw."""
+    steps = [{"op": "test", "path": path, "value": old}, {"op": "replace", "path": path, "value": new}]
+    return "patch", target(ref), "--type=json", "-p", json.dumps(steps)
+
+
+def until(command: str, wanted: str, saying: str) -> str:
+    """A check that waits half a minute for a line of a command's output."""
+    found = f"{command} | grep -q -- {shlex.quote(wanted)} && echo {shlex.quote(saying)}"
+    return f"for try in $(seq 30); do {found} && exit; sleep 1; done; exit 1"
+
+
+def spell(labels: dict[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -1,0 +1,190 @@
+"""Who calls whom, from addresses in variables, routes in a gateway's settings, errors in logs and a mesh's counts."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+
+from bulkhead.triage.finding import Ref
+from bulkhead.triage.kubernetes.model import ConfigMap, Container, Service, Spec
+from bulkhead.triage.kubernetes.snapshot import Snapshot
+
+_ADDRESS = re.compile(r"(?:([a-z][\w:+.-]*)://(?:[^/]*@)?)?([a-z0-9][a-z0-9.-]*)(?::(\d{1,5}))?(?:[/?;].*)?", re.I)
+_NAMES_ADDRESS = re.compile(r"_(ADDRS?|ADDRESS(ES)?|HOST(NAME)?|UR[LI]|ENDPOINTS?|SERVERS?|BROKERS?|DSN|UPSTREAM)$")
+_PLACEHOLDER = re.compile(r"\$\{(\w+)(?::-?([^}]*))?}")
+_SPRING = re.compile(r"\buri: *['\"]?([^\s'\"]+)|\bPath=([^\s,'\"]+)|^ *- (?:id|name):", re.M)
+_NGINX = re.compile(r"\blocation +(?:[=^~*]+ +)?(/\S*) *\{[^{}]{0,4000}?\b(?:proxy|grpc)_pass +([^\s;]+)")
+# In a log, a plain word is taken for a host only where it stands like one.
+_MENTION = re.compile(r"(?://|lookup |host )([a-z0-9][\w.-]*)|([a-z0-9][\w.-]*+)(?=:\d)|(\w++(?:[.-]\w++)+|\w{9,})")
+_MOST_LINES = 300
+
+
+@dataclass(frozen=True)
+class Address:
+    # The variable, or the route's path.
+    name: str
+    host: str
+    port: int | None
+    # The container whose own variable it is, or else the ConfigMap that holds it.
+    container: str = ""
+    config_map: str = ""
+
+    def __str__(self) -> str:
+        """Never the whole value, which may hold a password."""
+        return f"{self.host}:{self.port}" if self.port else self.host
+
+
+class Graph:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._near: dict[tuple[str, str], Service | None] = {}
+        workloads = snapshot.workloads.items()
+        self.addresses = {ref: list(self._addresses(ref, spec)) for ref, spec in workloads}
+        self.routes = {ref: found for ref, spec in workloads if (found := list(self._routes(ref, spec)))}
+
+    def meant(self, namespace: str, host: str) -> Ref | None:
+        """The Service that a host name would stand for, whether it exists or not. None for a name outside."""
+        if service := self._by_address.get(host):
+            return service
+        name, cluster, _ = f"{host.lower().rstrip('.')}.".partition(".svc.")
+        labels = name.rstrip(".").split(".")
+        if len(labels) == 1:
+            return None if labels[0] == "localhost" else Ref("Service", namespace, labels[0])
+        if cluster or (len(labels) <= 3 and labels[-1] in self._namespaces):
+            return Ref("Service", labels[-1], labels[-2])
+        pods_own = Ref("Service", namespace, labels[1])
+        return pods_own if len(labels) == 2 and pods_own in self._snapshot.objects else None
+
+    def service(self, namespace: str, host: str) -> Service | None:
+        return self._snapshot.get(Service, self.meant(namespace, host))
+
+    def named(self, namespace: str, words: str) -> list[Service]:
+        """The Services after which a variable or a path's segment is named, such as CART_SERVICE_ADDR."""
+        return self._aliases.get((namespace, _bare(_NAMES_ADDRESS.sub("", words))), [])
+
+    def near(self, wanted: Ref) -> Service | None:
+        """The Service of which that name looks like a slip of the hand."""
+        if (key := (wanted.namespace, wanted.name)) not in self._near:
+            names = [each.ref.name for each in self._snapshot.of(Service, wanted.namespace)[:500]]
+            close = next(iter(get_close_matches(wanted.name, names, 1, 0.9)), "")
+            self._near[key] = self._snapshot.get(Service, Ref("Service", wanted.namespace, close))
+        return self._near[key]
+
+    def is_gateway(self, workload: Ref) -> bool:
+        return workload in self.routes or "gateway" in workload.name.split("-")
+
+    @cached_property
+    def blamed(self) -> dict[Ref, dict[Ref, str]]:
+        """By Service: the workloads whose errors name it, each with such a line."""
+        found: dict[Ref, dict[Ref, str]] = defaultdict(dict)
+        for workload, lines in self._snapshot.complaints.items():
+            hosts = {"".join(m): line.text for line in lines[-_MOST_LINES:] for m in _MENTION.findall(line.text)}
+            for host, text in hosts.items():
+                service = self.service(workload.namespace, host)
+                if service and workload not in self._snapshot.behind(service):
+                    found[service.ref][workload] = text
+        return dict(found)
+
+    @cached_property
+    def callees(self) -> dict[Ref, set[Ref]]:
+        edges = set(self._snapshot.calls)
+        wanted = [(caller, self._snapshot.get(Service, ref)) for ref, by in self.blamed.items() for caller in by]
+        for caller, addresses in (*self.addresses.items(), *self.routes.items()):
+            wanted += ((caller, self.service(caller.namespace, each.host)) for each in addresses)
+        behind = {each.ref: self._snapshot.behind(each) for each in self._snapshot.of(Service)}
+        edges.update((caller, callee) for caller, service in wanted if service for callee in behind[service.ref])
+        return _grouped((caller, callee) for caller, callee in edges if caller != callee)
+
+    @cached_property
+    def callers(self) -> dict[Ref, set[Ref]]:
+        return _grouped((callee, caller) for caller, callees in self.callees.items() for callee in callees)
+
+    def variables(self, namespace: str, container: Container) -> dict[str, tuple[str, str]]:
+        """Each value, with the ConfigMap that it comes from, if any."""
+        found: dict[str, tuple[str, str]] = {}
+        for name, source, key in container.env_from:
+            if config_map := self._snapshot.get(ConfigMap, Ref("ConfigMap", namespace, source)):
+                values = {"": config_map.data.get(key, "")} if key else config_map.data
+                found |= {name + each: (value, source) for each, value in values.items()}
+        return found | {name: (value, "") for name, value in container.env.items()}
+
+    def _addresses(self, workload: Ref, spec: Spec) -> Iterator[Address]:
+        for container in spec.containers:
+            variables = self.variables(workload.namespace, container)
+            for name, (value, source) in variables.items():
+                if "://" in value or _NAMES_ADDRESS.search(name.upper()):
+                    apart = variables.get(re.sub("HOST(NAME)?$", "PORT", name), ("",))[0]
+                    for host, port in filter(None, map(_split, value[:2000].split(","))):
+                        port = port or (int(apart) if apart.isdecimal() and len(apart) < 6 else None)
+                        yield Address(name, host, port, "" if source else container.name, source)
+
+    def _routes(self, workload: Ref, spec: Spec) -> Iterator[Address]:
+        """Those of Spring Cloud Gateway and of nginx, in the ConfigMaps that it mounts."""
+        env = {name: value for container in spec.containers for name, value in container.env.items()}
+        for name in spec.config_maps:
+            config_map = self._snapshot.get(ConfigMap, Ref("ConfigMap", workload.namespace, name))
+            for text in config_map.data.values() if config_map else ():
+                if "Path=" not in text and "_pass" not in text:
+                    continue
+                text = _PLACEHOLDER.sub(lambda found: env.get(found[1], found[2] or "$"), text)
+                upstreams = re.findall(r"\bupstream +(\S+) *\{", text)
+                for path, to in (*_NGINX.findall(text), *_spring_routes(text)):
+                    if (found := _split(to)) and found[0] not in upstreams:
+                        yield Address(path.rstrip("*"), *found, config_map=name)
+
+    @cached_property
+    def _by_address(self) -> dict[str, Ref]:
+        return {each.address: each.ref for each in self._snapshot.of(Service) if each.address and not each.headless}
+
+    @cached_property
+    def _namespaces(self) -> set[str]:
+        return {ref.namespace for ref in self._snapshot.objects}
+
+    @cached_property
+    def _aliases(self) -> dict[tuple[str, str], list[Service]]:
+        found = defaultdict(list)
+        for service in self._snapshot.of(Service):
+            prefix, _, rest = service.ref.name.partition("-")
+            for alias in {_bare(service.ref.name), _bare(rest) if len(prefix) <= 3 else ""} - {""}:
+                found[service.ref.namespace, alias].append(service)
+        return found
+
+
+def reachable(edges: Mapping[Ref, set[Ref]], starts: Iterable[Ref], known: set[Ref] | None = None) -> set[Ref]:
+    """What lies one step or more away. It does not go through what is `known`, to which it adds what it finds."""
+    found, known, waiting = set(), set() if known is None else known, list(starts)
+    while waiting:
+        new = edges.get(waiting.pop(), set()) - known
+        known |= new
+        found |= new
+        waiting += new
+    return found
+
+
+def _grouped(pairs: Iterable[tuple[Ref, Ref]]) -> dict[Ref, set[Ref]]:
+    found = defaultdict(set)
+    for key, value in pairs:
+        found[key].add(value)
+    return dict(found)
+
+
+def _bare(name: str) -> str:
+    return re.sub("s?(service|svc)?$", "", re.sub("[^a-z0-9]", "", name.lower()), count=1)
+
+
+def _split(value: str) -> tuple[str, int | None] | None:
+    found = _ADDRESS.fullmatch(value.strip())
+    if not found or found[2].isdecimal() or found[1] in ("s3", "gs", "file", "unix"):
+        return None
+    return found[2].lower(), int(found[3]) if found[3] else None
+
+
+def _spring_routes(text: str) -> Iterator[tuple[str, str]]:
+    to = path = ""
+    for new_to, new_path in _SPRING.findall(text):
+        to, path = (new_to or to, new_path or path) if new_to or new_path else ("", "")
+        if to and path:
+            yield path, to
+            to = path = ""

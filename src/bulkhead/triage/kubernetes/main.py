@@ -1,0 +1,53 @@
+"""Looks at each cluster, prints findings, and says on standard error what was not seen."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from bulkhead.triage.finding import connectors, setting
+from bulkhead.triage.kubernetes.collect import Cluster, collect
+from bulkhead.triage.kubernetes.diagnose import diagnose, weighed, words_of
+from bulkhead.triage.kubernetes.prometheus import measure
+from bulkhead.triage.kubernetes.snapshot import Snapshot
+from bulkhead.triage.times import stamp
+
+NAMESPACE = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+_MOST_FINDINGS, _MOST_ENTRIES = 1000, 200
+
+
+def report(snapshots: list[Snapshot], question: str, namespace: str, timeline: bool) -> tuple[list[str], list[str]]:
+    """The JSON lines, and what was not seen."""
+    diagnosed = [(each, diagnose(each, namespace)) for each in snapshots]
+    faults, several = weighed(diagnosed, question), len(snapshots) > 1
+    lines = [fault.line(snapshot.context if several else None) for snapshot, fault in faults[:_MOST_FINDINGS]]
+    lines += (
+        json.dumps({"when": stamp(each.when), "object": f"{each.object}{where}", "what": each.what})
+        for snapshot, diagnosis in diagnosed
+        for where in [f" in {snapshot.context}" * several]
+        for each in (diagnosis.timeline[-_MOST_ENTRIES:] if timeline else ())
+    )
+    gaps = [gap for _, diagnosis in diagnosed for gap in diagnosis.gaps]
+    return lines, gaps + [f"{len(faults) - _MOST_FINDINGS:,} weaker findings"] * (len(faults) > _MOST_FINDINGS)
+
+
+def _clusters() -> Iterator[Cluster]:
+    contexts = json.loads(Path(os.environ["KUBECONFIG"]).read_text())["contexts"]
+    homes = {each["name"]: each["context"]["namespace"] for each in contexts}
+    return (Cluster(name, setting(name, "URL").rstrip("/"), homes[name]) for name in connectors("kubernetes"))
+
+
+def main() -> int:
+    question, namespace = os.environ.get("BULKHEAD_QUESTION", ""), os.environ.get("BULKHEAD_NAMESPACE", "")
+    if namespace and not re.fullmatch(NAMESPACE, namespace):
+        sys.exit("BULKHEAD_NAMESPACE holds no namespace's name.")
+    snapshots = [collect(each, namespace, words_of(question)) for each in _clusters()]
+    reached = any(kind == "Pod" for each in snapshots for kind, _ in each.seen)
+    sources = connectors("prometheus") if reached else []
+    gaps = [gap for name in sources for gap in measure(snapshots, name, setting(name, "URL").rstrip("/"), namespace)]
+    lines, unseen = report(snapshots, question, namespace, bool(os.environ.get("BULKHEAD_TIMELINE")))
+    sys.stdout.writelines(f"{line}\n" for line in lines)
+    sys.stderr.writelines(f"{gap}\n" for gap in (*unseen, *gaps))
+    return int(not reached)

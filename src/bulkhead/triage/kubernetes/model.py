@@ -1,0 +1,296 @@
+"""What the analysers know of each kind of object. `parse` makes these from the API's JSON."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from bulkhead.triage.finding import Ref
+from bulkhead.wire.words import Json
+
+Labels = dict[str, str]
+
+
+@dataclass(slots=True)
+class Requirement:
+    key: str
+    operator: str
+    values: list[str]
+
+    def holds(self, labels: Labels) -> bool:
+        value = labels.get(self.key)
+        if self.operator in ("Gt", "Lt"):
+            if value is None or not all(each.isdecimal() for each in (value, *self.values)):
+                return False
+            return int(value) > int(self.values[0]) if self.operator == "Gt" else int(value) < int(self.values[0])
+        found = value in self.values if self.operator in ("In", "NotIn") else value is not None
+        return found == (self.operator in ("In", "Exists"))
+
+    def __str__(self) -> str:
+        return f"{self.key} {self.operator} {','.join(self.values)}".strip()
+
+
+@dataclass(slots=True)
+class Taint:
+    key: str
+    value: str
+    effect: str
+
+    def __str__(self) -> str:
+        return f"{self.key}{f'={self.value}' if self.value else ''}:{self.effect}"
+
+
+@dataclass(slots=True)
+class Toleration(Taint):
+    any_value: bool
+
+    def covers(self, taint: Taint) -> bool:
+        same = self.key in ("", taint.key) and self.effect in ("", taint.effect)
+        return same and (self.any_value or self.value == taint.value)
+
+
+@dataclass(slots=True)
+class Port:
+    name: str
+    number: int
+    protocol: str
+
+
+@dataclass(slots=True)
+class Probe:
+    # The field that holds it: httpGet, grpc, tcpSocket or exec.
+    handler: str
+    # http, https, grpc, tcp or exec.
+    speaks: str
+    port: int | str | None
+    path: str
+    delay: int
+    period: int
+    failures: int
+
+    @property
+    def patience(self) -> int:
+        """The seconds that a container has to answer for the first time."""
+        return self.delay + self.period * self.failures
+
+    def __str__(self) -> str:
+        return f"{self.speaks} on port {self.port}{self.path}" if self.port else self.speaks
+
+
+@dataclass(slots=True)
+class Container:
+    name: str
+    image: str
+    # An init container that is no sidecar: it ends before the others start.
+    init: bool
+    command: str
+    ports: list[Port]
+    env: dict[str, str]
+    # The ConfigMap and key, by variable. A whole ConfigMap has no key, and stands under its prefix.
+    env_from: list[tuple[str, str, str | None]]
+    secrets: list[str]
+    limits: dict[str, str]
+    requests: dict[str, str]
+    # By role: startup, liveness or readiness.
+    probes: dict[str, Probe]
+    # Paths, by volume.
+    mounts: dict[str, str]
+
+    def port(self, wanted: int | str | None) -> Port | None:
+        return next((each for each in self.ports if wanted in (each.number, each.name)), None)
+
+
+@dataclass(slots=True)
+class Spec:
+    """A pod's, or a template's."""
+
+    labels: Labels
+    containers: list[Container]
+    service_account: str
+    scheduler: str
+    node_selector: Labels
+    # A node must meet all the requirements of one of these.
+    affinity: list[list[Requirement]]
+    tolerations: list[Toleration]
+    claims: list[str]
+    config_maps: list[str]
+    secrets: list[str]
+    pull_secrets: list[str]
+    dns_policy: str
+    nameservers: list[str]
+    # Addresses, by name.
+    host_aliases: dict[str, str]
+
+
+@dataclass(slots=True)
+class Condition:
+    status: str
+    reason: str
+    message: str
+    since: datetime | None
+
+
+@dataclass(slots=True)
+class Object:
+    ref: Ref
+    labels: Labels
+    owner: Ref | None
+    created: datetime | None
+    # When someone last wrote anything but its status.
+    changed: datetime | None
+    conditions: dict[str, Condition]
+
+    def condition(self, type: str) -> Condition:
+        return self.conditions.get(type) or Condition("", "", "", None)
+
+
+@dataclass(slots=True)
+class State:
+    """A container's, with how it last ended."""
+
+    ready: bool
+    restarts: int
+    waiting: str
+    message: str
+    running: bool
+    started: datetime | None
+    exit_code: int | None
+    exit_reason: str
+    exit_message: str
+    ended: datetime | None
+
+
+@dataclass(slots=True)
+class Pod(Object):
+    spec: Spec
+    node: str
+    phase: str
+    leaving: bool
+    states: dict[str, State]
+
+    @property
+    def live(self) -> bool:
+        return not self.leaving and self.phase not in ("Succeeded", "Failed")
+
+    @property
+    def ready(self) -> bool:
+        return self.condition("Ready").status == "True"
+
+
+@dataclass(slots=True)
+class Workload(Object):
+    """A Deployment, StatefulSet, DaemonSet or ReplicaSet."""
+
+    spec: Spec
+    # The template's spec as it came, to tell one revision from another.
+    template: Json
+    selector: Labels
+    revision: int
+    wanted: int
+    existing: int
+    ready: int
+
+
+@dataclass(slots=True)
+class ServicePort(Port):
+    target: int | str
+    application: str
+
+
+@dataclass(slots=True)
+class Service(Object):
+    selector: Labels
+    ports: list[ServicePort]
+    address: str
+    external: bool
+    publishes_unready: bool
+
+    @property
+    def headless(self) -> bool:
+        return self.address == "None"
+
+
+@dataclass(slots=True)
+class Endpoints(Object):
+    """An EndpointSlice, or the older Endpoints."""
+
+    service: str
+    ready: int
+
+
+@dataclass(slots=True)
+class Backend:
+    path: str
+    service: Ref
+    port: int | str | None
+
+
+@dataclass(slots=True)
+class Route(Object):
+    """An Ingress or an HTTPRoute."""
+
+    backends: list[Backend]
+
+
+@dataclass(slots=True)
+class Storage(Object):
+    phase: str
+    storage_class: str
+    modes: list[str]
+    size: str
+    volume_mode: str
+
+
+@dataclass(slots=True)
+class Claim(Storage):
+    selector: list[Requirement]
+    volume: str
+
+
+@dataclass(slots=True)
+class Volume(Storage):
+    claim: Ref | None
+
+
+@dataclass(slots=True)
+class StorageClass(Object):
+    provisions: bool
+
+
+@dataclass(slots=True)
+class Quota(Object):
+    hard: dict[str, str]
+    used: dict[str, str]
+
+
+@dataclass(slots=True)
+class Node(Object):
+    cordoned: bool
+    taints: list[Taint]
+    allocatable: dict[str, str]
+    addresses: list[str]
+
+
+@dataclass(slots=True)
+class Lease(Object):
+    holder: str
+    renewed: datetime | None
+    seconds: int
+
+
+@dataclass(slots=True)
+class ConfigMap(Object):
+    data: dict[str, str]
+
+
+@dataclass(slots=True)
+class Event(Object):
+    about: Ref
+    container: str
+    warning: bool
+    reason: str
+    message: str
+    count: int
+    first: datetime | None
+    last: datetime | None
+
+    def __str__(self) -> str:
+        return f"event {self.reason}{f' ({self.count} times)' if self.count > 1 else ''}: {self.message}"

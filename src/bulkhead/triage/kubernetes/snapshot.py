@@ -1,0 +1,249 @@
+"""One look at a cluster. It is filled first and asked afterwards, since its answers are kept."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from functools import cached_property
+from typing import TypeVar
+
+from bulkhead.triage import patterns, shifts
+from bulkhead.triage.finding import Ref
+from bulkhead.triage.kubernetes.model import Container, Event, Labels, Object, Pod, Service, Spec, State, Workload
+from bulkhead.triage.kubernetes.parse import parse
+from bulkhead.wire.words import Json
+
+T = TypeVar("T", bound=Object)
+EVERYWHERE = "*"
+# What happened longer ago than this, in seconds, is not the present trouble.
+RECENT = 900
+# Pods of one owner are alike, so a few speak for all.
+_SAMPLE = 3
+
+
+class Signal(StrEnum):
+    """What a metric measures. The value is how a finding says it."""
+
+    CPU = "CPU use in cores"
+    THROTTLING = "throttled seconds per second"
+    MEMORY = "memory use in bytes"
+    REQUESTS = "requests per second"
+    ERRORS = "the share of requests that fail"
+    LATENCY = "median latency in ms"
+    SLOWEST = "tail latency in ms"
+    PACKETS = "packets sent per second"
+    RETRANSMITS = "TCP retransmissions per second"
+
+
+@dataclass
+class Log:
+    pod: Ref
+    container: str
+    text: str
+    # Of the run before the present one.
+    previous: bool = False
+
+    @cached_property
+    def lines(self) -> list[patterns.Line]:
+        return list(patterns.lines(self.text.splitlines()))
+
+    @cached_property
+    def alarms(self) -> list[patterns.Line]:
+        return [line for line in self.lines if line.alarming]
+
+
+@dataclass
+class Snapshot:
+    # The kubectl context, or none for saved files.
+    context: str = ""
+    taken: datetime = field(default_factory=lambda: datetime.now(UTC))
+    objects: dict[Ref, Object] = field(default_factory=dict)
+    # Each kind and namespace that was listed. An object that is absent elsewhere may well exist.
+    seen: set[tuple[str, str]] = field(default_factory=set)
+    # What could not be looked at. It must never pass for healthy.
+    gaps: list[str] = field(default_factory=list)
+    logs: list[Log] = field(default_factory=list)
+    # By workload or node.
+    metrics: dict[tuple[Ref, Signal], shifts.Series] = field(default_factory=dict)
+    # Who calls whom, as a service mesh counted it.
+    calls: set[tuple[Ref, Ref]] = field(default_factory=set)
+    # Whether a system service, such as kubelet, is running, by node and name.
+    units: dict[tuple[str, str], bool] = field(default_factory=dict)
+
+    def add(self, kind: str, item: Json) -> Object:
+        """Raises ValueError for what is not such an object."""
+        try:
+            found = parse(kind, item)
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"a {kind} has another shape than the API's ({error!r:.100})") from None
+        self.objects[found.ref] = found
+        return found
+
+    def saw(self, kind: str, namespace: str = "") -> bool:
+        return (kind, namespace) in self.seen or (kind, EVERYWHERE) in self.seen
+
+    def lacks(self, ref: Ref) -> bool:
+        return ref not in self.objects and self.saw(ref.kind, ref.namespace)
+
+    def get(self, type: type[T], ref: Ref | None) -> T | None:
+        found = self.objects.get(ref) if ref else None
+        return found if isinstance(found, type) else None
+
+    def of(self, type: type[T], namespace: str = EVERYWHERE) -> list[T]:
+        return self._sorted.get((type, namespace), [])  # type: ignore[return-value]
+
+    def age(self, when: datetime | None) -> float:
+        """In seconds. What has no time counts as of now."""
+        return (self.taken - when).total_seconds() if when else 0
+
+    def events(self, about: Ref, *reasons: str) -> list[Event]:
+        """The oldest first. Without reasons, the warnings."""
+        return [each for each in self._events.get(about, ()) if (each.reason in reasons if reasons else each.warning)]
+
+    def owned_by(self, type: type[T], owner: Ref) -> list[T]:
+        return [each for each in self._owned.get(owner, ()) if isinstance(each, type)]
+
+    def workload_of(self, item: Object) -> Ref:
+        if not item.owner or item.owner.kind == "Node":
+            return item.ref
+        if item.owner.kind != "ReplicaSet":
+            return item.owner if isinstance(item, Pod) or item.ref.kind == "ReplicaSet" else item.ref
+        if replica_set := self.objects.get(item.owner):
+            return replica_set.owner or item.owner
+        # Only a Deployment names its ReplicaSets so.
+        name, _, suffix = item.owner.name.rpartition("-")
+        named = suffix == item.labels.get("pod-template-hash")
+        return Ref("Deployment", item.ref.namespace, name) if named else item.owner
+
+    def pods_of(self, workload: Ref) -> list[Pod]:
+        return self._pods.get(workload, [])
+
+    def containers(self, pod: Pod) -> Iterator[tuple[Container, State]]:
+        """As their owner declares them, since a service mesh rewrites the probes of the pod itself."""
+        owner = self.get(Workload, pod.owner)
+        declared = {each.name: each for each in owner.spec.containers} if owner else {}
+        for container in pod.spec.containers:
+            if state := pod.states.get(container.name):
+                probes = container.probes.values()
+                rewritten = any(each.path.startswith("/app-health/") for each in probes)
+                yield declared.get(container.name, container) if rewritten else container, state
+
+    def selected(self, namespace: str, selector: Labels) -> list[Pod | Workload]:
+        """The live pods that have these labels, and the workloads whose template does."""
+        fewest = min((self._labelled.get((namespace, *pair), []) for pair in selector.items()), key=len, default=[])
+        return [each for each in fewest if selector.items() <= each.spec.labels.items()]
+
+    def services_of(self, workload: Ref) -> list[Service]:
+        return self._services.get(workload, [])
+
+    def behind(self, service: Service) -> list[Ref]:
+        """The workloads that a Service stands for. Where its selector finds none, that is its namesake."""
+        found = self.selected(service.ref.namespace, service.selector)
+        namesake = self.namesake(service.ref.namespace, service.ref.name)
+        return sorted({self.workload_of(each) for each in found}) or ([namesake.ref] if namesake else [])
+
+    def namesake(self, namespace: str, name: str) -> Workload | None:
+        found = (self.get(Workload, Ref(kind, namespace, name)) for kind in ("Deployment", "StatefulSet", "DaemonSet"))
+        return next(filter(None, found), None)
+
+    def kubectl(self, namespace: str, *words: str) -> str:
+        return shlex.join(["kubectl", *(("--context", self.context) if self.context else ()), "-n", namespace, *words])
+
+    def logs_of(self, pod: Ref, container: str) -> list[Log]:
+        return [each for each in self._logs.get(pod, ()) if each.container == container]
+
+    @cached_property
+    def workloads(self) -> dict[Ref, Spec]:
+        """Every workload's template. One that is known only by its pods has that of a pod."""
+        found = {workload: pods[0].spec for workload, pods in self._pods.items()}
+        return found | {each.ref: each.spec for each in self.of(Workload) if self.workload_of(each) == each.ref}
+
+    @cached_property
+    def unwell(self) -> list[Pod]:
+        """The newest few of each owner's pods that are not ready, or have just restarted or failed a probe."""
+        by_owner: dict[Ref, list[Pod]] = defaultdict(list)
+        for pod in sorted(self.of(Pod), key=lambda pod: self.age(pod.created)):
+            restarted = any(each.restarts and self.age(each.ended) < RECENT for each in pod.states.values())
+            probed = any(self.age(each.last) < 60 for each in self.events(pod.ref, "Unhealthy"))
+            if pod.live and (not pod.ready or restarted or probed):
+                by_owner[pod.owner or pod.ref].append(pod)
+        return [pod for pods in by_owner.values() for pod in sorted(pods, key=lambda pod: pod.ready)[:_SAMPLE]]
+
+    @cached_property
+    def complaints(self) -> dict[Ref, list[patterns.Line]]:
+        """The alarming lines of each workload's logs, without those of trouble that it has got over."""
+        found: dict[Ref, list[patterns.Line]] = defaultdict(list)
+        for log in self.logs:
+            if not (pod := self.get(Pod, log.pod)) or not (state := pod.states.get(log.container)):
+                continue
+            if not state.ready or (state.restarts > 1 and self.age(state.ended) < 120):
+                found[self.workload_of(pod)] += log.alarms
+            elif not log.previous:
+                # A container often fails to connect for a moment as it starts.
+                oldest = min(RECENT / 3, self.age(state.started) - 15) if state.started else RECENT / 3
+                found[self.workload_of(pod)] += (line for line in log.alarms if self.age(line.when) <= oldest)
+        return dict(found)
+
+    @cached_property
+    def shifts(self) -> dict[tuple[Ref, Signal], shifts.Shift]:
+        """Those that are not long over."""
+        latest = max((series[-1][0] for series in self.metrics.values() if series), default=0)
+        return {key: each for key, each in shifts.ranked(self.metrics).items() if latest - each.ended < RECENT / 3}
+
+    @cached_property
+    def _sorted(self) -> dict[tuple[type[Object], str], list[Object]]:
+        found = defaultdict(list)
+        for ref in sorted(self.objects):  # Whatever the order in which they came.
+            for namespace in (ref.namespace, EVERYWHERE):
+                found[type(self.objects[ref]), namespace].append(self.objects[ref])
+        return found
+
+    @cached_property
+    def _events(self) -> dict[Ref, list[Event]]:
+        found = defaultdict(list)
+        for event in sorted(self.of(Event), key=lambda each: -self.age(each.last)):
+            found[event.about].append(event)
+        return found
+
+    @cached_property
+    def _owned(self) -> dict[Ref, list[Object]]:
+        found = defaultdict(list)
+        for item in (*self.of(Workload), *self.of(Pod)):
+            if item.owner:
+                found[item.owner].append(item)
+        return found
+
+    @cached_property
+    def _pods(self) -> dict[Ref, list[Pod]]:
+        found = defaultdict(list)
+        for pod in self.of(Pod):
+            if pod.live:
+                found[self.workload_of(pod)].append(pod)
+        return found
+
+    @cached_property
+    def _labelled(self) -> dict[tuple[str, str, str], list[Pod | Workload]]:
+        found: dict[tuple[str, str, str], list[Pod | Workload]] = defaultdict(list)
+        items: list[Pod | Workload] = [each for each in self.of(Pod) if each.live]
+        items += (each for each in self.of(Workload) if each.ref in self.workloads)
+        for item in items:
+            for key, value in item.spec.labels.items():
+                found[item.ref.namespace, key, value].append(item)
+        return found
+
+    @cached_property
+    def _services(self) -> dict[Ref, list[Service]]:
+        found = defaultdict(list)
+        for service in self.of(Service):
+            for workload in self.behind(service):
+                found[workload].append(service)
+        return found
+
+    @cached_property
+    def _logs(self) -> dict[Ref, list[Log]]:
+        found = defaultdict(list)
+        for log in sorted(self.logs, key=lambda log: not log.previous):
+            found[log.pod].append(log)
+        return found

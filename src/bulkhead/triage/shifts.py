@@ -1,0 +1,88 @@
+"""Finds where a metric left its usual level, and ranks such shifts by how far and how early they moved."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import TypeVar
+
+Key = TypeVar("Key")
+# Seconds since 1970, and the value then, in order.
+Series = Sequence[tuple[float, float]]
+
+# Fewer points than this are a spike, and a smaller change than this share is drift.
+_FEWEST, _LEAST_CHANGE = 3, 0.3
+_DEVIATIONS = 5
+
+
+@dataclass(frozen=True)
+class Shift:
+    before: float
+    after: float
+    began: float
+    ended: float
+    ongoing: bool
+
+    @property
+    def rise(self) -> float:
+        return self.after - self.before
+
+    @property
+    def ratio(self) -> float:
+        return abs(self.after / self.before) if self.before else math.inf
+
+    @property
+    def size(self) -> float:
+        """Doublings or halvings, of which more than five count no further."""
+        return min(abs(math.log2(self.ratio)), 5) if self.ratio else 5
+
+    def __str__(self) -> str:
+        return f"{'rose' if self.rise > 0 else 'fell'} from {_figure(self.before)} to {_figure(self.after)}"
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def shift(series: Series, split: float) -> Shift | None:
+    """What came up to `split` is the usual level. A series with nothing by then is taken to have been zero."""
+    usual = [value for when, value in series if when <= split and math.isfinite(value)] or [0.0]
+    later = [(when, value) for when, value in series if when > split and math.isfinite(value)]
+    before = median(usual)
+    noise = max(_DEVIATIONS * median(abs(value - before) for value in usual), _LEAST_CHANGE * abs(before))
+    stretch = max((_stretch(later, before, noise, sign) for sign in (1, -1)), key=len)
+    if len(stretch) < _FEWEST:
+        return None
+    after = median(value for _, value in stretch)
+    return Shift(before, after, stretch[0][0], stretch[-1][0], stretch[-1] in later[-2:])
+
+
+def _stretch(points: Series, before: float, noise: float, sign: int) -> Series:
+    """The run in which points beyond the noise most outnumber the others."""
+    best, found, lead, start = 0, slice(0), 0, 0
+    for index, (_, value) in enumerate(points):
+        if lead <= 0:
+            lead, start = 0, index
+        lead += 1 if sign * (value - before) > noise else -1
+        if lead > best:
+            best, found = lead, slice(start, index + 1)
+    return points[found] if best >= _FEWEST else []
+
+
+def ranked(metrics: Mapping[Key, Series], split: float | None = None) -> dict[Key, Shift]:
+    """The usual level is that of the first quarter, unless `split` says where it ends.
+
+    A cause moves before its effects, so a shift loses up to half its weight by coming late.
+    """
+    edges = [point[0] for series in metrics.values() for point in (*series[:1], *series[-1:])]
+    if not edges:
+        return {}
+    start, end = min(edges), max(edges)
+    split = start + (end - start) / 4 if split is None else split
+    found = {key: moved for key, series in metrics.items() if (moved := shift(series, split))}
+    first = min((each.began for each in found.values()), default=end)
+
+    def weight(each: Shift) -> float:
+        return each.size * (1 - (each.began - first) / (2 * (end - first) or 1))
+
+    return dict(sorted(found.items(), key=lambda pair: (-weight(pair[1]), pair[1].began)))
