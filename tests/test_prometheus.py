@@ -1,15 +1,13 @@
 """A real Prometheus, reached directly and through a real API server's service proxy."""
 
 import json
-import subprocess
-from contextlib import suppress
 
-import httpx2
 import pytest
 
 from tests.rig.agent import Agent
 from tests.rig.network import OWN_ADDRESS, free_port
-from tests.rig.programs import need, until
+from tests.rig.programs import until
+from tests.rig.prometheus import running
 
 SCRAPE = "scrape_configs: [{job_name: self, params: {key: [scrape-canary]}, static_configs: [{targets: ['%s']}]}]"
 
@@ -18,19 +16,8 @@ SCRAPE = "scrape_configs: [{job_name: self, params: {key: [scrape-canary]}, stat
 def prometheus(tmp_path_factory):
     directory, port = tmp_path_factory.mktemp("prometheus"), free_port()
     (directory / "prometheus.yml").write_text(SCRAPE % f"127.0.0.1:{port}")
-    options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address=:{port}"]
-    command = [need("prometheus"), *options, "--web.enable-admin-api", "--web.enable-lifecycle"]
-
-    def ready():
-        with suppress(httpx2.TransportError):
-            return httpx2.get(f"http://127.0.0.1:{port}/-/ready", trust_env=False).is_success
-
-    with subprocess.Popen(command, cwd=directory, env={}, stderr=subprocess.DEVNULL) as process:
-        try:
-            until(ready)
-            yield port, directory
-        finally:
-            process.kill()
+    with running(directory, port, "--web.enable-admin-api", "--web.enable-lifecycle"):
+        yield port, directory
 
 
 @pytest.fixture(scope="module")

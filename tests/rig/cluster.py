@@ -18,7 +18,9 @@ MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
 class Cluster:
-    def __init__(self, directory):
+    def __init__(self, directory, *, whole=False):
+        """A whole one also schedules, binds claims, and enforces quotas and service accounts."""
+        self.whole = whole
         self.directory, self.ca = directory, Ca("cluster CA")
         self.url = f"https://127.0.0.1:{free_port()}"
         self._stack, self._processes = ExitStack(), []
@@ -60,7 +62,8 @@ class Cluster:
             --allow-privileged --client-ca-file=ca.pem --token-auth-file=tokens.csv --authorization-mode=RBAC --cert-dir=.
             --endpoint-reconciler-type=none --service-cluster-ip-range=198.51.100.0/24
             --service-account-issuer=https://cluster.invalid --service-account-key-file=server.key
-            --service-account-signing-key-file=server.key --disable-admission-plugins=ServiceAccount
+            --service-account-signing-key-file=server.key
+            {"" if self.whole else "--disable-admission-plugins=ServiceAccount"}
             --audit-policy-file=audit.json --audit-log-path=audit.log""",
         )
         self.api = httpx2.Client(
@@ -70,11 +73,14 @@ class Cluster:
             trust_env=False,
         )
         until(self._ready, 90)
+        more = ",serviceaccount,resourcequota,persistentvolume-binder" * self.whole
         self._run(
             programs["kube-controller-manager"],
-            """--kubeconfig=admin.yaml --leader-elect=false --secure-port=0
-            --controllers=deployment,replicaset,endpoint,endpointslice,clusterrole-aggregation""",
+            f"""--kubeconfig=admin.yaml --leader-elect=false --secure-port=0
+            --controllers=deployment,replicaset,endpoint,endpointslice,clusterrole-aggregation{more}""",
         )
+        if self.whole:
+            self._run(need("kube-scheduler"), "--kubeconfig=admin.yaml --secure-port=0")
         for user, role in (("agent", "cluster-admin"), ("alice", "cluster-admin"), ("viewer", "view")):
             self.kubectl("create", "clusterrolebinding", user, f"--clusterrole={role}", f"--user={user}")
         until(lambda: self.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/view").get("rules"), 60)
@@ -124,11 +130,11 @@ class Cluster:
     def namespace(self, name):
         self.create("/api/v1/namespaces", {"metadata": {"name": name}})
 
-    def deploy(self, namespace, name, image="shop/app:1", replicas=1, **container):
+    def deploy(self, namespace, name, image="shop/app:1", replicas=1, pod=(), **container):
         self.namespace(namespace)
         template = {
             "metadata": {"labels": {"app": name}},
-            "spec": {"containers": [{"name": "app", "image": image, **container}]},
+            "spec": {"containers": [{"name": "app", "image": image, **container}], **dict(pod)},
         }
         spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
         self.create(f"/apis/apps/v1/namespaces/{namespace}/deployments", {"metadata": {"name": name}, "spec": spec})

@@ -1,4 +1,4 @@
-"""Writes the pod status that a kubelet and a scheduler would. A pod's image tag says how it fares."""
+"""Writes the pod status that a kubelet would, and a scheduler where there is none. A pod's image tag says how it fares."""
 
 import json
 import threading
@@ -23,7 +23,7 @@ FATES = {
 
 def status_of(pod):
     container = pod["spec"]["containers"][0]
-    if pod["spec"].get("nodeSelector"):
+    if pod["spec"].get("nodeSelector") and not pod["spec"].get("nodeName"):
         why = "0/3 nodes are available: 3 node(s) didn't match Pod's node affinity/selector. preemption: not helpful"
         unschedulable = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": why}
         return {"phase": "Pending", "conditions": [unschedulable]}
@@ -54,8 +54,10 @@ class Kubelet(Server):
         status = {
             "addresses": [{"type": "InternalIP", "address": OWN_ADDRESS}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": self.port}},
+            "allocatable": {"cpu": "4", "memory": "8Gi", "pods": "100"},
         }
-        cluster.create("/api/v1/nodes", {"metadata": {"name": "node"}, "status": status})
+        cluster.create("/api/v1/nodes", {"metadata": {"name": "node", "labels": {"disk": "hdd"}}, "status": status})
+        cluster.patch("/api/v1/nodes/node", {"spec": {"taints": None}})  # A new node is tainted as not ready.
 
     def __enter__(self):
         self._thread.start()
@@ -83,6 +85,9 @@ class Kubelet(Server):
         path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
         if pod["metadata"].get("deletionTimestamp"):
             self._cluster.api.delete(path, params={"gracePeriodSeconds": 0})
+        elif self._cluster.whole:
+            if pod["spec"].get("nodeName") and pod["status"]["phase"] == "Pending":
+                self._cluster.patch(f"{path}/status", {"status": status_of(pod)})
         elif not pod["status"].get("conditions"):
             if not pod["spec"].get("nodeSelector"):
                 binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": "node"}}

@@ -107,7 +107,7 @@ def _spread(snapshot: Snapshot, failing: dict[Ref, dict[Ref, str]]) -> Iterator[
             evidence,
             0.75,
             kind=Kind.DNS,
-            affects=tuple(snapshot.behind(service)),
+            affects=(*snapshot.behind(service), *clients),
             symptom=len(clients) == 1,
             suspects=tuple(clients[:1]) if len(clients) == 1 else (),
         )

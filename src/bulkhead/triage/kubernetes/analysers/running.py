@@ -70,13 +70,13 @@ def _crash(snapshot: Snapshot, pod: Pod, container: Container, state: State) -> 
         return None
     logs = [log for log in snapshot.logs_of(pod.ref, container.name) if log.lines]
     ending = [line.text for line in logs[0].lines[-25:]] if logs else state.exit_message.strip().splitlines()
-    alarms = [line.text for log in logs for line in log.alarms[-25:]] or ending
+    alarms = [line.text for log in logs for line in log.alarms[-25:]]
     name, evidence = f"container {container.name}", [_where(pod, container, state)]
 
     def fault(kind: Kind, cause: str, lines: list[str], confidence: float) -> Fault:
         return in_pod(snapshot, pod, kind, cause, [*evidence, *(f"log: {line}" for line in lines[-3:])], confidence)
 
-    lines = [*filter(_IN_USE.search, alarms)]
+    lines = [*filter(_IN_USE.search, alarms or ending)]
     rivals = _rivals(pod, container, guessing=bool(lines or not alarms))
     if lines or (rivals and looping):
         others = [each.name for each in pod.spec.containers if each.name != container.name and not each.init]
