@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from tests.rig import network
 from tests.rig.agent import Agent
+from tests.rig.backends import Backends
 from tests.rig.cluster import Cluster
 from tests.rig.kubelet import Kubelet
 from tests.rig.model import Model
@@ -75,6 +76,12 @@ def cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("cluster")) as cluster, Kubelet(cluster):
         cluster.namespace("shop")
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def backends():
+    with Backends() as backends:
+        yield backends
 
 
 @pytest.fixture(scope="module", params=["root", "ordinary user"])

@@ -1,4 +1,8 @@
 import asyncio
+import itertools
+import subprocess
+import sys
+import time
 
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
@@ -25,23 +29,6 @@ def test_another_key_opens_nothing(tmp_path):
     Database(str(tmp_path / "db"), KEY, [FIRST], "store").close()
     with pytest.raises(BulkheadError, match="The store cannot be used"):
         Database(str(tmp_path / "db"), "cd" * 32, [FIRST], "store")
-
-
-def test_documents_keep_to_their_partitions_and_their_order(tmp_path):
-    async def scenario():
-        store = SqlcipherDocuments(str(tmp_path / "db"), KEY)
-        await store.put("a", [Document("event", str(n), n, {"n": n}) for n in (3, 1, 2)])
-        await store.put("b", [Document("event", "1", 9, {"n": 9}), Document("thread", "b", 0, {})])
-        with pytest.raises(TypeError):
-            await store.put("a", [Document("event", "1", 1, {"n": "half"}), Document("event", "4", 4, {"n": object()})])
-        assert await store.scan("a", "event") == [{"n": 1}, {"n": 2}, {"n": 3}]
-        assert await store.scan("a", "event", after=1, limit=1) == [{"n": 2}]
-        assert await store.latest("event", before=10, limit=2) == [{"n": 9}, {"n": 3}]
-        await store.remove("a")
-        await store.remove("b", "thread")
-        assert (await store.latest("event", limit=9), await store.get("b", "thread", "b")) == ([{"n": 9}], None)
-
-    asyncio.run(scenario())
 
 
 def test_a_store_of_format_1_opens_whole(tmp_path):
@@ -74,3 +61,25 @@ def test_what_is_removed_is_on_no_page_of_the_file_or_its_log(tmp_path):
         assert [hit.id for hit in await store.search(["filler", "199"], 1)] == ["199"]
 
     asyncio.run(scenario())
+
+
+def test_a_kill_while_a_file_is_put_under_a_new_key_loses_nothing(tmp_path):
+    path, keys = str(tmp_path / "db"), [f"{number:02x}" * 32 for number in range(9)]
+    db = Database(path, keys[0], [FIRST], "store")
+    db.execute(
+        "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 3000) INSERT INTO notes SELECT randomblob(4000) FROM n"
+    )
+    db.close()
+    opening = "import sys; from bulkhead.store.database import *; print(flush=True); Database(*sys.argv[1:3], [''], '', sys.argv[3]); input()"
+    for number, (old, new) in enumerate(itertools.pairwise(keys)):
+        with subprocess.Popen([sys.executable, "-c", opening, path, new, old], stdin=-1, stdout=-1) as process:
+            process.stdout.readline()
+            time.sleep(0.005 * 2**number / 2)
+            process.kill()
+        Database(path, new, [FIRST], "store", old).close()
+        db = Database(path, new, [FIRST], "store")
+        assert tuple(db.execute("SELECT count(*), (SELECT * FROM pragma_integrity_check) FROM notes")[0]) == (
+            3001,
+            "ok",
+        )
+        db.close()

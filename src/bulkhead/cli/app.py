@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Context, Option
 
-from bulkhead.cli.commands import approvals, audit, image, incidents, memory, threads, users
+from bulkhead.cli.commands import approvals, audit, deploy, image, incidents, maintenance, memory, threads, users
 from bulkhead.cli.commands.options import PLAIN, AsJson, By, InMode, Level, attached
 
 app = typer.Typer(
@@ -27,6 +27,10 @@ for _group in (
     users.group,
     audit.group,
     image.group,
+    maintenance.group,
+    maintenance.key,
+    deploy.group,
+    deploy.alone,
 ):
     app.add_typer(_group)
 

@@ -24,10 +24,11 @@ def status(session: Session, as_json: bool) -> int:
             "Running threads": found["running_threads"],
             "Pending approvals": found["pending_approvals"],
         }
+        rows |= {"Store": found["store_problem"]} if found["store_problem"] else {}
         for name, value in rows.items():
             say((f"{name:<19}", "dim"), str(value), console=out)
         warn_if_stale(session)
-    return 0 if all(found["compartments"].values()) else 1
+    return 0 if all(found["compartments"].values()) and not found["store_problem"] else 1
 
 
 def reload(directory: Path) -> None:

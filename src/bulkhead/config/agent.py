@@ -16,7 +16,8 @@ from bulkhead.config.mcp import McpServer
 from bulkhead.config.network import Network
 from bulkhead.config.oncall import Alerts, Channel, Incidents, Plan, Schedule, Work
 from bulkhead.config.platforms import Platform
-from bulkhead.config.regions import Region, Regions, Store
+from bulkhead.config.regions import Region, Regions
+from bulkhead.config.stores import Store
 from bulkhead.config.telemetry import Telemetry
 from bulkhead.wire.addresses import Reach, literal_reach
 from bulkhead.wire.words import MIB, Mode, lowest

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from bulkhead.config.base import OneOrMore, Table, mistake
+from bulkhead.config.base import OneOrMore, mistake
 
 
 def _region(text: str) -> str:
@@ -17,10 +17,6 @@ def _region(text: str) -> str:
 
 Region = Annotated[str, AfterValidator(_region)]
 Regions = Annotated[tuple[Region, ...], OneOrMore]
-
-
-class Store(Table):
-    region: Regions = ()
 
 
 def check(home: str | None, others: tuple[str, ...], parts: dict[str, tuple[str, ...]]) -> None:

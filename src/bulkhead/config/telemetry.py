@@ -59,3 +59,7 @@ class Telemetry(Service):
     @property
     def on(self) -> bool:
         return bool(self.otlp_endpoint or self.application_insights)
+
+    def told(self, compartment: str) -> dict[str, object]:
+        """What a compartment needs to know of it, even one that gets no other settings."""
+        return {"compartment": compartment, "exported": self.on, "as_json": self.log_format == "json"}

@@ -28,6 +28,8 @@ class Status(BaseModel):
     connectors: dict[str, str]
     compartments: dict[str, bool]
     running_threads: int
+    # Why the database cannot be used, while it cannot.
+    store_problem: str | None
 
 
 class Paused(BaseModel):
@@ -78,6 +80,7 @@ def _api(cell: Cell, config: Json) -> FastAPI:
             connectors={name: connector["kind"] for name, connector in config["connectors"].items()},
             compartments=up | {"sandbox": proxy["sandbox"]},
             running_threads=runtime["running"],
+            store_problem=runtime["store"],
         )
 
     @app.get("/healthz", tags=["cell"])

@@ -28,7 +28,7 @@ tasks = Tasks()
 async def start(settings: Json) -> rpc.Methods:
     for library in ("azure", "msal"):  # They log what token servers say.
         logging.getLogger(library).setLevel(logging.CRITICAL)
-    db = Database(f"{sockets.STATE}/people.db", settings["key"], MIGRATIONS, "identity store")
+    db = Database(f"{sockets.STATE}/people.db", settings["key"], MIGRATIONS, "identity store", settings["previous_key"])
     people, oidc = People(db, settings["local_token"]), settings["secrets"].pop(OIDC, {})
     (signatures := Signatures()).take(settings["secrets"])
     credentials = Credentials(settings["secrets"], settings["endpoints"], db)
@@ -87,6 +87,7 @@ async def start(settings: Json) -> rpc.Methods:
             "endpoints": lambda: settings["endpoints"],
             "credential": credentials.credential,
             "rejected": credentials.rejected,
+            "sign": credentials.sign,
             "begin_personal": logins.begin_personal,
             "personal": logins.personal,
             "issue": issue,

@@ -5,6 +5,7 @@ The libraries behind each kind are imported when it is first used, so that a cel
 
 import asyncio
 import base64
+import hmac
 import time
 from collections import deque
 from collections.abc import Callable
@@ -170,6 +171,16 @@ class Credentials:
         self._remember(keeper, credential["masks"])
         return credential | {"masks": self.masks(name)}
 
+    def sign(self, name: str, text: str, scope: str | None = None) -> str:
+        """For a store whose key never goes on the wire: as S3 wants it within a `scope`, or else as Cosmos DB does."""
+        key = self.keepers[name].secret["signing_key"]
+        if scope is None:
+            return base64.b64encode(hmac.digest(base64.b64decode(key), text.encode(), "sha256")).decode()
+        digest = f"AWS4{key}".encode()
+        for part in (*scope.split("/"), text):
+            digest = hmac.digest(digest, part.encode(), "sha256")
+        return digest.hex()
+
     def masks(self, name: str) -> list[str]:
         return [mask for neighbour in self._on_same_host[name] for mask in self._masks[neighbour]]
 
@@ -205,7 +216,8 @@ class Credentials:
                 "failing": "problem" in keeper.secret or any(lease.failure for lease in keeper.leases.values()),
             }
             for name, keeper in self.keepers.items()
-            if keeper.kind != "static" or any(map(keeper.secret.get, ("value", "certificate", "target", "problem")))
+            if keeper.kind != "static"
+            or any(map(keeper.secret.get, ("value", "signing_key", "certificate", "target", "problem")))
         ]
 
     async def examine(self, name: str) -> Json:

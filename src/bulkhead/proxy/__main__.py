@@ -29,6 +29,7 @@ from bulkhead.proxy.policy import OwnerRule
 from bulkhead.proxy.probe import probe
 from bulkhead.proxy.rate import Rate
 from bulkhead.proxy.routes import Routes, Upstream
+from bulkhead.proxy.stores import Stores
 from bulkhead.proxy.tls import Authority
 from bulkhead.proxy.writes import writes
 from bulkhead.store.database import Database
@@ -50,7 +51,7 @@ async def start(settings: Json) -> rpc.Methods:
         Dialer(config.network, partial(_proxy_login, identity)),
     )
 
-    db = Database(f"{sockets.STATE}/ledger.db", settings["key"], MIGRATIONS, "ledger")
+    db = Database(f"{sockets.STATE}/ledger.db", settings["key"], MIGRATIONS, "ledger", settings["previous_key"])
     audit = Audit(db)
     approvals = Approvals(db, audit, config.approvals.expire_seconds)
     holding, pause = Holding(approvals), Pause(db, audit, approvals)
@@ -88,10 +89,12 @@ async def start(settings: Json) -> rpc.Methods:
         name: Upstream.of(CHANNEL + name, endpoints[CHANNEL + name], each)
         for name, each in config.notifications.items()
     }
+    remote = {name: Upstream.of(name, endpoints[name], each) for name, each in config.store.remote.items()}
     # The runtime can close approvals and see which are open. Nothing here lets it decide one.
     await rpc.serve(
         sockets.path("runtime", "proxy"),
         {
+            **await Stores(config.store, remote, identity, dialer).methods(),
             "release": guest.release,
             "notify": Channels(channels, identity, dialer, audit).notify,
             "writes": partial(writes, approvals, audit),
@@ -102,6 +105,8 @@ async def start(settings: Json) -> rpc.Methods:
     return {
         "probe": lambda name: probe(*probes[name], identity, dialer),
         "guest_lost": guest.lost,
+        "void_all": approvals.void,
+        "flush": audit.flush,
         "stop": audit.flush,
     }
 

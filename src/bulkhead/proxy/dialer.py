@@ -4,8 +4,8 @@ import asyncio
 import socket
 import ssl
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache
 
@@ -54,6 +54,21 @@ def _context(ca: str | None, certificate: str | None) -> ssl.SSLContext:
     return context
 
 
+@contextmanager
+def _explained(upstream: Upstream) -> Iterator[None]:
+    where = f"{label(upstream)} at {upstream.address.origin}"
+    try:
+        yield
+    except ssl.SSLCertVerificationError as error:
+        advice = "Check its ca_file or network.ca_file, or the certificate authority in its kubeconfig"
+        raise Refusal(502, f"the certificate of {where} is not trusted ({error.verify_message}). {advice}") from None
+    except ssl.SSLError as error:
+        advice = "Check that it speaks HTTPS, and that its CA and client certificate are PEM"
+        raise Refusal(502, f"TLS to {where} failed ({error.reason}). {advice}") from None
+    except OSError as error:
+        raise Refusal(502, f"{where} is unreachable ({cause(error)}). Check that it is up, and its address") from None
+
+
 class Connection(Http):
     def __init__(self, stream: Socket, key: tuple[Upstream, str | None]) -> None:
         super().__init__(h11.CLIENT, stream)
@@ -77,23 +92,24 @@ class Dialer:
             if not connection.socket.closed and time.monotonic() - (connection.idle_since or 0) < _IDLE_SECONDS:
                 return connection
             connection.socket.close()
-        where = f"{label(upstream)} at {upstream.address.origin}"
-        try:
+        with _explained(upstream):
             trust = _context if cache else _context.__wrapped__
             context = trust(upstream.ca, certificate) if upstream.address.scheme == "https" else None
             return Connection(await self._dial(upstream, context), key)
-        except ssl.SSLCertVerificationError as error:
-            advice = "Check its ca_file or network.ca_file, or the certificate authority in its kubeconfig"
-            raise Refusal(
-                502, f"the certificate of {where} is not trusted ({error.verify_message}). {advice}"
-            ) from None
-        except ssl.SSLError as error:
-            advice = "Check that it speaks HTTPS, and that its CA and client certificate are PEM"
-            raise Refusal(502, f"TLS to {where} failed ({error.reason}). {advice}") from None
-        except OSError as error:
-            raise Refusal(
-                502, f"{where} is unreachable ({cause(error)}). Check that it is up, and its address"
-            ) from None
+
+    async def upgraded(self, upstream: Upstream, agree: Callable[[Socket], Awaitable[bool]]) -> Socket:
+        """For a protocol that begins in the clear, and in which the server must first `agree` to TLS."""
+        with _explained(upstream), ExitStack() as on_failure:
+            stream = await self._dial(replace(upstream, plain_http=True), None)
+            on_failure.callback(stream.close)
+            if upstream.address.scheme == "https":
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    if not await agree(stream):
+                        raise Refusal(502, f"{label(upstream)} offers no TLS. Switch it on there, or set tls = false")
+                    # Not the shared context, which announces HTTP.
+                    await stream.start_tls(ssl.create_default_context(cadata=upstream.ca), upstream.address.host)
+            on_failure.pop_all()
+        return stream
 
     def release(self, connection: Connection) -> None:
         idle = self._idle.setdefault(connection.key, [])

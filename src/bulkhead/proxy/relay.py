@@ -73,7 +73,7 @@ class Relay:
         self._once = "person" in credential
         self._scrubber = Scrubber(credential["masks"], cache=not self._once)
         self._server: Connection | None = None
-        self._peeked = b""
+        self._peeked = bytearray()
         upstream = outbound.upstream
         url = f"{upstream.address.origin}/REDACTED" if upstream.name.startswith(CHANNEL) else outbound.url
         self._span = trace.outbound(outbound.request.method, url)
@@ -159,7 +159,7 @@ class Relay:
         """The scrubbed start of the reply's body, which `answer` still relays whole."""
         while len(self._peeked) < limit and (data := await anext(self._body, None)):
             self._peeked += data
-        return self._peeked
+        return bytes(self._peeked)
 
     async def answer(self, client: Http, watch: Callable[[bytes], None] | None = None) -> int:
         """Relay the reply, and return its body's size. One that is cut short stays so, and the client can tell."""
@@ -172,7 +172,7 @@ class Relay:
         dropped = _NOT_RELAYED | ({b"content-encoding", b"content-length"} if self._inflater else set())
         dropped |= {b"content-length"} if "transfer-encoding" in self.headers else set()
         head = h11.Response(status_code=status, headers=self._relayed(dropped), reason=_phrase(status))
-        await client.send(head, *([h11.Data(self._peeked)] if self._peeked else []))
+        await client.send(head, *([h11.Data(bytes(self._peeked))] if self._peeked else []))
         size = len(self._peeked)
         async for data in self._body:
             if watch:

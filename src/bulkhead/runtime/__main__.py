@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bulkhead.config.agent import Agent
+from bulkhead.runtime.backup import Backup, restoring
 from bulkhead.runtime.browse import Browse
 from bulkhead.runtime.investigator import Investigator
 from bulkhead.runtime.memory.entries import Memory
@@ -21,10 +22,9 @@ from bulkhead.runtime.oncall.outbox import Outbox
 from bulkhead.runtime.oncall.queue import Queue
 from bulkhead.runtime.oncall.reflection import reflect
 from bulkhead.runtime.oncall.schedules import Schedules
+from bulkhead.runtime.storage import Storage
 from bulkhead.runtime.threads import Threads
 from bulkhead.runtime.usage import usage
-from bulkhead.store.blobs import Folder, Sealed
-from bulkhead.store.sqlcipher import SqlcipherDocuments
 from bulkhead.wire import boot, rpc, seccomp, sockets
 from bulkhead.wire.tasks import Tasks
 from bulkhead.wire.words import Json
@@ -34,9 +34,14 @@ tasks = Tasks()
 
 async def start(settings: Json) -> rpc.Methods:
     config = Agent.model_validate(settings["config"])
-    store = SqlcipherDocuments(f"{sockets.STATE}/threads.db", settings["key"])
-    blobs = Sealed(Folder(Path(sockets.STATE, "blobs")), settings["blob_key"])
     proxy = await rpc.connect("proxy", sockets.path("runtime", "proxy"))
+    await (storage := Storage(config.store, settings, proxy, Path(sockets.STATE))).open()
+    _for_good(storage.keep())
+    upkeep = {"stop": storage.leave, "reseal": storage.reseal}
+    if settings["restoring"]:
+        return {**upkeep, **restoring(storage.documents, storage.blobs)}
+    backup = Backup(storage.documents, storage.blobs)
+    store, blobs = backup.documents, backup.blobs
     insights = Insights(memory := Memory(store, blobs), store)
     investigator = Investigator(config, settings["skills"], settings["hooks"], memory, insights)
     threads, incidents = Threads(config, store, blobs, proxy, investigator), Incidents(config, store)
@@ -49,12 +54,13 @@ async def start(settings: Json) -> rpc.Methods:
     desk = Desk(incidents, schedules, queue, threads, settings["temporary"])
     offered = {**threads.methods(), **desk.methods(), **memory.methods(), **rpc.observed()}
     offered |= Browse(threads, store).methods()
+    offered["health"] = lambda: {"running": len(threads.running), "store": storage.problem}
     await rpc.serve(sockets.path("gateway", "runtime"), offered | {"usage": partial(usage, store)})
     if not settings["temporary"]:
         _for_good(queue.run(), *(outbox.run() for outbox in outboxes))
         if config.model:
             _for_good(reflect(insights, threads, investigator, budget))
-    return {}
+    return {**upkeep, **backup.methods()}
 
 
 def _for_good(*works: Coroutine[Any, Any, None]) -> None:

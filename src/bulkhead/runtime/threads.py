@@ -14,6 +14,7 @@ from bulkhead.runtime.question import Question
 from bulkhead.runtime.report import latest_findings
 from bulkhead.runtime.thread import Thread
 from bulkhead.runtime.turn import Turn
+from bulkhead.store import outage
 from bulkhead.store.blobs import Blobs
 from bulkhead.store.documents import Documents
 from bulkhead.telemetry import meters, trace
@@ -48,8 +49,9 @@ class Threads:
         self.listeners: list[Callable[[Turn, Json], None]] = []
 
     def methods(self) -> rpc.Methods:
-        offered = rpc.by_name(self.ask, self.listing, self.show, self.events, self.file, self.cancel, self.delete)
-        return offered | {"approved": self.approved, "health": lambda: {"running": len(self.running)}}
+        return rpc.by_name(
+            self.ask, self.listing, self.show, self.events, self.file, self.cancel, self.delete, self.approved
+        )
 
     async def start(self) -> None:
         for entry in await self._store.latest("running", limit=10 * MAX_RUNNING):
@@ -102,6 +104,7 @@ class Threads:
         turn, thread = running.turn, running.turn.thread
         began = time.monotonic()
         trace.adopt(turn.span.context)
+        outage.patient.set(True)
         try:
             end = await race(self._investigator.run(turn), running.cancel.wait())
             if running.cancel.is_set():

@@ -1,1 +1,1 @@
-"""Encrypted storage: SQLCipher files with migrations, and documents behind a narrow interface."""
+"""Encrypted storage: documents and blobs behind narrow interfaces, in state/ or on another machine."""

@@ -4,20 +4,17 @@ import asyncio
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
+from bulkhead.store.seal import Damaged, Seal
 from bulkhead.wire.errors import BulkheadError
 
 T = TypeVar("T")
 
-_FORMAT = b"\x01"
-_NONCE = 12
+FOLDERS = ("memories", "threadfiles")
 
 
 class Blobs(Protocol):
@@ -31,26 +28,35 @@ class Blobs(Protocol):
     async def remove(self, name: str) -> None:
         """That blob, or all below it."""
 
+    def names(self, name: str) -> AsyncIterator[str]:
+        """Of that blob, or of all below it."""
+
 
 class Sealed:
-    """Encrypts for any other store, with AES-256-GCM. A blob opens only under the name that it was given."""
+    """Encrypts for any other store."""
 
-    def __init__(self, inner: Blobs, key: str) -> None:
-        self._inner, self._cipher = inner, AESGCM(bytes.fromhex(key))
+    def __init__(self, inner: Blobs, seal: Seal) -> None:
+        self._inner, self._seal, self.names = inner, seal, inner.names
+        # During a rotation, so that a blob that has just been removed is not put back.
+        self._changing = asyncio.Lock() if len(seal.fingerprints) > 1 else nullcontext()
 
     async def put(self, name: str, data: bytes) -> None:
-        nonce = os.urandom(_NONCE)
-        await self._inner.put(name, _FORMAT + nonce + self._cipher.encrypt(nonce, data, _FORMAT + name.encode()))
+        async with self._changing:
+            await self._inner.put(name, self._seal.close(name, data))
 
     async def get(self, name: str) -> bytes:
-        sealed = await self._inner.get(name)
-        try:
-            return self._cipher.decrypt(sealed[1 : 1 + _NONCE], sealed[1 + _NONCE :], sealed[:1] + name.encode())
-        except (InvalidTag, ValueError):
-            raise BulkheadError(f"The stored file {name} is damaged. Restore it from a backup.", "conflict") from None
+        return self._seal.open(name, await self._inner.get(name))
 
     async def remove(self, name: str) -> None:
-        await self._inner.remove(name)
+        async with self._changing:
+            await self._inner.remove(name)
+
+    async def reseal(self) -> None:
+        for name in [name for folder in FOLDERS async for name in self.names(folder)]:
+            async with self._changing:
+                with suppress(Damaged):
+                    if renewed := self._seal.renewed(name, await self._inner.get(name)):
+                        await self._inner.put(name, renewed)
 
 
 class Folder:
@@ -58,7 +64,7 @@ class Folder:
         self._path = path
 
     async def put(self, name: str, data: bytes) -> None:
-        await _explained(name, lambda: _write(self._path / name, data))
+        await _explained(name, lambda: write_whole(self._path / name, data))
 
     async def get(self, name: str) -> bytes:
         return await _explained(name, (self._path / name).read_bytes)
@@ -66,8 +72,13 @@ class Folder:
     async def remove(self, name: str) -> None:
         await _explained(name, lambda: _remove(self._path / name))
 
+    async def names(self, name: str) -> AsyncIterator[str]:
+        for path in await _explained(name, lambda: [self._path / name, *(self._path / name).rglob("*")]):
+            if path.is_file() and path.name != "draft":
+                yield str(path.relative_to(self._path))
 
-def _write(path: Path, data: bytes) -> None:
+
+def write_whole(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as drafts, Path(drafts, "draft").open("wb") as file:
         file.write(data)
@@ -91,4 +102,5 @@ async def _explained(name: str, work: Callable[[], T]) -> T:
         return await asyncio.to_thread(work)
     except OSError as error:
         advice = "Check the disk that holds state/."
-        raise BulkheadError(f"The stored file {name} cannot be used: {error.strerror}. {advice}", "conflict") from None
+        kind = Damaged if isinstance(error, FileNotFoundError) else BulkheadError
+        raise kind(f"The stored file {name} cannot be used: {error.strerror}. {advice}", "conflict") from None

@@ -1,6 +1,6 @@
 """JSON documents in partitions: no more than a document database offers, so that one can stand behind it."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -44,3 +44,6 @@ class Documents(Protocol):
 
     async def remove(self, partition: str, kind: str | None = None, id: str | None = None) -> None:
         """One document, one kind, or the whole partition. The last, and whatever had passages, is beyond recovery."""
+
+    def everything(self) -> AsyncIterator[tuple[str, Document]]:
+        """Each with its partition. What changes meanwhile may come as it was, as it is, or not at all."""

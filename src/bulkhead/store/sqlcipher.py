@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from bulkhead.store.database import Database
 from bulkhead.store.documents import Document, Hit
@@ -33,8 +33,8 @@ _MOST_RANKED = 4000
 
 
 class SqlcipherDocuments:
-    def __init__(self, path: str, key: str) -> None:
-        self._db = Database(path, key, MIGRATIONS, "thread store")
+    def __init__(self, path: str, key: str, previous: str | None = None) -> None:
+        self._db = Database(path, key, MIGRATIONS, "thread store", previous)
 
     async def put(self, partition: str, documents: Sequence[Document], *, durable: bool = False) -> None:
         with self._db.transaction(durable=durable):
@@ -88,6 +88,18 @@ class SqlcipherDocuments:
                 self._db.execute(f"DELETE FROM {table} WHERE {where}", *given.values())
         if final:
             self._db.forget_deleted()
+
+    async def everything(self) -> AsyncIterator[tuple[str, Document]]:
+        page = "SELECT * FROM documents WHERE (partition, kind, id) > (?, ?, ?) ORDER BY 1, 2, 3 LIMIT 100"
+        texts = (
+            "SELECT text FROM passages JOIN texts ON texts.rowid = number WHERE partition = ? AND kind = ? AND id = ?"
+        )
+        last: Sequence[str] = ("", "", "")
+        while rows := self._db.execute(page, *last):
+            last = rows[-1][:3]
+            for partition, kind, id, order, body in rows:
+                passages = [text for (text,) in self._db.execute(f"{texts} ORDER BY number", partition, kind, id)]
+                yield partition, Document(kind, id, order, json.loads(body), passages)
 
     def _bodies(self, where: str, *parameters: object) -> list[Json]:
         rows = self._db.execute(f"SELECT body FROM documents WHERE {where}", *parameters)

@@ -24,7 +24,9 @@ log = logging.getLogger(__name__)
 
 
 class Cell:
-    def __init__(self, plan: Plan, listeners: list[socket.socket], local_token: str, temporary: bool) -> None:
+    def __init__(
+        self, plan: Plan, listeners: list[socket.socket], local_token: str, temporary: bool, restoring: bool = False
+    ) -> None:
         self.plan = plan
         self.compartments: dict[str, Compartment] = {}
         self.ready = asyncio.Event()
@@ -34,14 +36,14 @@ class Cell:
         self._more: dict[str, Json] = {
             "gateway": {"listeners": self._descriptors},
             "identity": {"local_token": local_token},
-            "runtime": {"temporary": temporary},
+            "runtime": {"temporary": temporary, "restoring": restoring},
         }
 
-    async def start(self) -> None:
+    async def start(self, *only: str) -> None:
         for caller, listener in sockets.ARROWS:
             shutil.rmtree(directory := self.plan.home.run / f"{caller}-{listener}", ignore_errors=True)
             directory.mkdir(0o700)
-        await self._start(*COMPARTMENTS)
+        await self._start(*(only or COMPARTMENTS))
 
     async def keep_running(self) -> None:
         pause = 0.0
@@ -65,10 +67,13 @@ class Cell:
 
     async def stop(self, *names: str) -> None:
         self.ready.clear()
-        await asyncio.gather(*(each.stop() for name, each in self.compartments.items() if name in names or not names))
+        stopping = [each for name, each in self.compartments.items() if name in names or not names]
+        if self.plan.config.store.database.remote:  # It gives up its database by way of the proxy.
+            await asyncio.gather(*(each.stop() for each in stopping if each.name == "runtime"))
+        await asyncio.gather(*(each.stop() for each in stopping))
 
     async def close(self) -> None:
-        if self.plan.config.telemetry.on and self.ready.is_set():
+        if self.plan.config.telemetry.on and self.ready.is_set() and "gateway" in self.compartments:
             with suppress(BulkheadError, TimeoutError):
                 await asyncio.wait_for(self.compartments["gateway"].peer.call("flush"), _FLUSH_SECONDS)
         await self.stop()

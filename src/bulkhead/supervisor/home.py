@@ -1,5 +1,6 @@
 """The places in an agent's directory. Light on imports, since every command uses it."""
 
+import fcntl
 import os
 import sys
 from dataclasses import dataclass
@@ -32,6 +33,26 @@ class Home:
     @property
     def log(self) -> Path:
         return self.state / "cell.log"
+
+    @property
+    def stamp(self) -> Path:
+        return self.state / "agent.json"
+
+    @property
+    def restoring(self) -> Path:
+        """It exists while a restore has not ended."""
+        return self.state / "restoring"
+
+    def try_lock(self) -> bool:
+        """There is one cell for each directory. The lock lasts as long as this process."""
+        self.prepare()
+        lock = os.open(self.state / "cell.lock", os.O_CREAT | os.O_RDWR, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+            return False
+        return True
 
     def supervisor_command(self) -> list[str]:
         return [sys.executable, "-P", "-m", "bulkhead.supervisor", str(self.directory)]

@@ -1,7 +1,6 @@
 """The supervisor's life, and its owner-only socket, where the local CLI gets its token and gives its orders."""
 
 import asyncio
-import fcntl
 import logging
 import os
 import secrets
@@ -9,10 +8,11 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from bulkhead.config.load import file_in, load
-from bulkhead.supervisor import cgroup
+from bulkhead.supervisor import backup, cgroup, keys
 from bulkhead.supervisor.cell import Cell
 from bulkhead.supervisor.home import Home
 from bulkhead.supervisor.plan import Plan
@@ -74,11 +74,7 @@ class Supervisor:
 
     async def _lock(self) -> None:
         """There is one cell per directory. `up` takes over from a temporary one."""
-        self._home.prepare()
-        lock = os.open(self._home.state / "cell.lock", os.O_CREAT | os.O_RDWR, 0o600)
-        while True:
-            with suppress(BlockingIOError):
-                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        while not self._home.try_lock():
             if self._temporary:
                 raise BulkheadError("Another cell is starting or stopping.", "conflict")
             with suppress(OSError):
@@ -93,6 +89,8 @@ class Supervisor:
             await asyncio.sleep(0.05)
 
     def _plan(self) -> Plan:
+        if self._home.restoring.exists():
+            raise BulkheadError("A restore has not ended. Run `bulkhead restore` again, or move state/ away.")
         try:
             plan = Plan(self._home)
         except OSError as error:
@@ -117,6 +115,7 @@ class Supervisor:
         self._keeping = self._tasks.start(self._cell.keep_running())
         self._keeping.add_done_callback(lambda task: None if task.cancelled() else self._broken.set())
         if not self._temporary:
+            self._tasks.start(self._finish_rotation())
             for warning in plan.warnings:
                 log.warning("%s", warning)
             log.info("%s is up in %s mode, at %s", plan.config.name, plan.config.mode, self._url())
@@ -152,7 +151,8 @@ class Supervisor:
                 self._stopping.set()
             return self._stopping.is_set()
 
-        offered = rpc.by_name(self.hello, self.reload, self.look, self.examine, self.give_way, leave)
+        offered = rpc.by_name(self.hello, self.reload, self.look, self.examine, self.backup, self.give_way, leave)
+        offered["finish_rotation"] = self._finish_rotation
         self._clients.add(client := rpc.Peer("client", reader, writer, offered))
         await client.closed()
         leave()
@@ -218,6 +218,22 @@ class Supervisor:
     async def look(self, compartment: str, **attempts: object) -> object:
         """For `verify`: have a compartment try what it must not be able to do."""
         return await (await self._ready()).compartments[compartment].peer.call("look", **attempts)
+
+    async def backup(self, passphrase: str) -> Json:
+        async with self._changing:
+            try:
+                return await backup.back_up(await self._ready(), passphrase)
+            except OSError as error:
+                raise BulkheadError(f"The backup cannot be written in {self._home.run}: {error.strerror}.") from None
+
+    async def _finish_rotation(self) -> None:
+        """Each SQLCipher file was put under the new key as it was opened. This does the rest."""
+        cell = await self._ready()
+        if cell.plan.keys.previous:
+            await cell.compartments["runtime"].peer.call("reseal")
+            if cell.plan.keys.previous:
+                keys.settle(self._home, cell.plan.keys)
+                cell.plan.keys = replace(cell.plan.keys, previous=None)
 
     def give_way(self) -> None:
         if not self._temporary:

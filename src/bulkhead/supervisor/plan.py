@@ -32,6 +32,33 @@ class Confinement:
     namespace: network.Namespace | None
 
 
+def confined(name: str, seen: view.View, env: dict[str, str], extra: list[str], run: Path) -> list[str]:
+    """Bubblewrap's arguments, but for its state. `run` has the arrows' folders."""
+    env = env | {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8", **view.python_env()}
+    arguments = [
+        *("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--cap-drop", "ALL"),
+        *("--die-with-parent", "--new-session", "--hostname", name, "--chdir", "/"),
+        *(() if name in _WITH_NETWORK else ("--unshare-net",)),
+        *(("--unshare-user",) if os.getuid() else ()),
+        *("--proc", "/proc", "--dev", "/dev", "--size", str(64 * MIB), "--tmpfs", "/tmp"),
+        *seen.arguments(),
+        *extra,
+        *(word for variable, value in env.items() for word in ("--setenv", variable, value)),
+    ]
+    for caller, listener in sockets.ARROWS:
+        if name in (caller, listener):
+            arrow = f"{caller}-{listener}"
+            how = "--bind" if name == listener else "--ro-bind"
+            arguments += (how, str(run / arrow), f"{sockets.ROOT}/{arrow}")
+    return arguments
+
+
+def for_guest(planned: backend.Backend, number: int) -> Json:
+    """`number` chooses the user that root's calls run as."""
+    host_uid, vm = _SPARE_UIDS[number % len(_SPARE_UIDS)], planned.machine
+    return {"host_uid": host_uid, "guest": asdict(planned.guest), "machine": vm and asdict(vm)}
+
+
 class Plan:
     def __init__(self, home: Home) -> None:
         self.home = home
@@ -66,42 +93,23 @@ class Plan:
             ca, folder = self.sources.endpoints[NETWORK]["ca"], self.home.run / f"{name}.network"
             files, env = network.furnish(self.config.network, ca, env, folder)
             extra += files
-        env |= {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8", **view.python_env()}
-        arguments = [
-            *("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--cap-drop", "ALL"),
-            *("--die-with-parent", "--new-session", "--hostname", name, "--chdir", "/"),
-            *(() if name in _WITH_NETWORK else ("--unshare-net",)),
-            *(("--unshare-user",) if os.getuid() else ()),
-            *("--proc", "/proc", "--dev", "/dev", "--size", str(64 * MIB), "--tmpfs", "/tmp"),
-            *seen.arguments(),
-            *extra,
-            *(word for variable, value in env.items() for word in ("--setenv", variable, value)),
-        ]
-        for caller, listener in sockets.ARROWS:
-            if name in (caller, listener):
-                arrow = f"{caller}-{listener}"
-                how = "--bind" if name == listener else "--ro-bind"
-                arguments += (how, str(self.home.run / arrow), f"{sockets.ROOT}/{arrow}")
-        telemetry = self.config.telemetry
-        told = {"compartment": name, "exported": telemetry.on, "as_json": telemetry.log_format == "json"}
-        settings = self._settings(name) | {"telemetry": told}
+        arguments = confined(name, seen, env, extra, self.home.run)
+        settings = self._settings(name) | {"telemetry": self.config.telemetry.told(name)}
         if name in _WITH_STATE:
             arguments += ("--bind", str(self.home.state / name), sockets.STATE)
-            settings["key"] = self.keys.derive(f"store {name}")
+            settings |= self.keys.of(name)
         filtered = name != "sandbox" or bool(self.backend.machine)
         namespace = self._namespace if name in _WITH_NETWORK else None
         return Confinement([*arguments, "--remount-ro", "/"], settings, filtered, namespace)
 
     def _settings(self, name: str) -> Json:
         if name == "sandbox":
-            host_uid = _SPARE_UIDS[int(self.keys.agent, 16) % len(_SPARE_UIDS)]
-            guest, vm = self.backend.guest, self.backend.machine
-            return {"host_uid": host_uid, "guest": asdict(guest), "machine": vm and asdict(vm)}
+            return for_guest(self.backend, int(self.keys.agent, 16))
         own: dict[str, Json] = {
             "identity": {"endpoints": self.sources.endpoints, "secrets": self.sources.secrets},
             "proxy": {"skill_files": self.skills.files},
             "gateway": {"tls": self.sources.tls, "url": self.config.url},
-            "runtime": {"skills": self.skills.index, "hooks": self._hooks, "blob_key": self.keys.derive("blobs")},
+            "runtime": {"skills": self.skills.index, "hooks": self._hooks},
         }
         return {"config": self.config.model_dump(mode="json"), **own.get(name, {})}
 

@@ -21,6 +21,7 @@ from bulkhead.config.load import file_in, read_text
 from bulkhead.config.network import Network
 from bulkhead.config.oncall import Channel, Signer
 from bulkhead.config.platforms import Platform
+from bulkhead.config.stores import Backend
 from bulkhead.config.telemetry import Insights
 from bulkhead.supervisor import kubeconfig
 from bulkhead.wire.certificates import load_certificate
@@ -30,6 +31,11 @@ from bulkhead.wire.words import CHANNEL, INSIGHTS, MODEL, NETWORK, OIDC, OTLP, S
 Reader = Callable[[Path], str]
 
 _INSTALL_AZURE = f"{sys.executable} -m pip install 'bulkhead-sre[azure]'"
+# The extra that a store needs, a module of that, and the audience of its Entra tokens.
+_STORES = {
+    "postgres": ("postgres", "psycopg", "https://ossrdbms-aad.database.windows.net"),
+    "cosmos": ("cosmos", "azure.cosmos", "https://cosmos.azure.com"),
+}
 _KEY_HEADERS = {"anthropic": "x-api-key", "azure-openai": "api-key"}
 # How App Service, Container Apps and Service Fabric tell a process where its managed identity is.
 _PLATFORM = ("IDENTITY_ENDPOINT", "IDENTITY_HEADER", "IDENTITY_SERVER_THUMBPRINT", "MSI_ENDPOINT", "MSI_SECRET")
@@ -46,7 +52,7 @@ class Sources:
             name: each for name, each in config.connectors.items() if not getattr(each, "via", None)
         }
         self._targets |= {name: each for name, each in ((MODEL, config.model), (OIDC, config.oidc)) if each}
-        self._targets[NETWORK] = config.network
+        self._targets |= {NETWORK: config.network, **config.store.remote}
         telemetry = {
             OTLP: config.telemetry if config.telemetry.url else None,
             INSIGHTS: config.telemetry.application_insights,
@@ -125,6 +131,8 @@ class Sources:
             secret = self._credential(target.credential, f"{table}.credential", read) if target.credential else {}
             if isinstance(target.credential, Static) and not (target.credential.header or target.credential.kind):
                 secret["header"] = _KEY_HEADERS.get(getattr(target, "provider", ""))
+        if isinstance(target, Backend):
+            endpoint["url"], secret = target.origin, self._for_store(target, secret, table)
         if isinstance(target, Channel):
             endpoint["url"], rest = self._webhook(target, f"{table}.url", read)
             secret |= rest
@@ -134,6 +142,19 @@ class Sources:
         if sign_in := getattr(target, "sign_in", None):
             secret["sign_in"] = self._credential(sign_in, f"{table}.sign_in", read)
         return endpoint, secret
+
+    def _for_store(self, store: Backend, secret: Json, key: str) -> Json:
+        extra, module, audience = _STORES.get(store.kind, ("", "json", None))
+        if not _installed(module):
+            install = f"{sys.executable} -m pip install 'bulkhead-sre[{extra}]'"
+            raise BulkheadError(f"{self._file}: {key}: this needs a library: {install}")
+        if isinstance(store.credential, Entra):
+            return secret | {"audience": store.credential.audience or audience}
+        if store.kind not in ("cosmos", "s3") or "value" not in secret:
+            return secret
+        if store.kind == "cosmos" and not re.fullmatch(r"([\w+/]{4})*([\w+/]{2}[\w+/=]=)?", secret["value"], re.ASCII):
+            raise BulkheadError(f"{self._file}: {key}.credential: must be the account's key alone, in base64.")
+        return {"signing_key": secret["value"]}
 
     def _webhook(self, channel: Channel, key: str, read: Reader) -> tuple[str, Json]:
         """Its server, and the rest of its URL, which is the secret."""

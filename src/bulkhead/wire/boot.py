@@ -22,11 +22,13 @@ def run(start: Callable[[Json], Coroutine[Any, Any, rpc.Methods]]) -> NoReturn:
     async def serve() -> NoReturn:
         async def begin(**settings: Any) -> None:
             logs.configure(**settings["telemetry"])
+            rpc.end_with_callees = settings.get("alone", False)
             methods.update(await start(settings))
             gc.freeze()  # What was imported stays for good, and no collection need walk it again.
             gc.enable()
 
-        methods: dict[str, Callable[..., Any]] = {"start": begin, "stop": lambda: None, "look": attempts.look}
+        methods: dict[str, Callable[..., Any]] = {"start": begin, "look": attempts.look}
+        methods |= dict.fromkeys(("stop", "ping"), lambda: None)
         supervisor = await rpc.Peer.over("supervisor", socket.socket(fileno=os.dup(0)), methods)
         await supervisor.closed()
         os._exit(0)  # All that matters is committed as it happens, so stopping is the same as crashing.

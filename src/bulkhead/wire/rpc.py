@@ -8,6 +8,7 @@ import inspect
 import itertools
 import json
 import logging
+import os
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -23,6 +24,8 @@ Methods = Mapping[str, Callable[..., Any]]
 
 log = logging.getLogger(__name__)
 _servers: list[object] = []
+# In a container there is no supervisor to restart the whole cell.
+end_with_callees = False
 
 
 class Peer:
@@ -137,4 +140,8 @@ async def reach(path: str) -> socket.socket:
 
 
 async def connect(name: str, path: str) -> Peer:
-    return await Peer.over(name, await reach(path), {})
+    peer = await Peer.over(name, await reach(path), {})
+    if end_with_callees:
+        keep(loss := asyncio.create_task(peer.closed()))
+        loss.add_done_callback(lambda _: os._exit(1))
+    return peer

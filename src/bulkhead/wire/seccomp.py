@@ -89,11 +89,25 @@ def descriptor(program: bytes) -> int:
 
 def forbid_running_programs() -> None:
     """From here on this process, and any thread or child of it, cannot execute anything."""
-    program = _assemble(*_refuse(_EXEC, errno.EPERM))
+    install(_assemble(*_refuse(_EXEC, errno.EPERM)))
+
+
+def forbid_network() -> None:
+    """From here on it can make no socket but a Unix one. That stands in for a network namespace of its own."""
+    column, _ = _architecture()
+    refusal = (_RETURN, 0, 0, _ERRNO | errno.EAFNOSUPPORT)
+    install(
+        _assemble((_IF_EQUAL, 0, 3, _SOCKET[column]), (_LOAD, 0, 0, _FIRST_ARGUMENT), (_IF_EQUAL, 1, 0, 1), refusal)
+    )
+
+
+def install(program: bytes) -> None:
     code = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
-    set_seccomp, filter_mode = 22, 2
-    if ctypes.CDLL(None, use_errno=True).prctl(set_seccomp, ctypes.c_ulong(filter_mode), header):
+    set_seccomp, filter_mode, no_new_privileges = 22, 2, 38
+    prctl = ctypes.CDLL(None, use_errno=True).prctl
+    prctl(no_new_privileges, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    if prctl(set_seccomp, ctypes.c_ulong(filter_mode), header):
         raise OSError(ctypes.get_errno(), "cannot install a seccomp filter")
 
 

@@ -24,6 +24,7 @@ MAX_MEMORY = 1 * MIB
 MODEL = "@model"
 OIDC = "@oidc"
 NETWORK = "@network"
+DATABASE, BLOBS = "@store.database", "@store.blobs"
 OTLP = "@telemetry"
 INSIGHTS = "@telemetry.application_insights"
 # Stands for the key of Application Insights until the proxy sends it.

@@ -6,6 +6,7 @@ from bulkhead.runtime.oncall.incidents import Incidents
 from bulkhead.runtime.oncall.outbox import Outbox
 from bulkhead.runtime.threads import Threads
 from bulkhead.runtime.turn import Turn
+from bulkhead.store import outage
 from bulkhead.wire.tasks import Tasks
 from bulkhead.wire.text import one_line
 from bulkhead.wire.words import Json, timestamp
@@ -63,5 +64,6 @@ class News:
             "text": "\n".join(one_line(line, 400) for line in lines),
             "url": f"{self._config.url}/{page}/{id}",
         }
+        outage.patient.set(True)
         for outbox in self._outboxes:
             await outbox.post(dict.fromkeys(("incident", "schedule", "thread", "approval")) | about | news)

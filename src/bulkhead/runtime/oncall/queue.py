@@ -14,6 +14,7 @@ from bulkhead.runtime.oncall.schedules import Schedules
 from bulkhead.runtime.question import Question
 from bulkhead.runtime.threads import Threads
 from bulkhead.runtime.turn import Turn
+from bulkhead.store import outage
 from bulkhead.wire.alerts import rank
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import one_line
@@ -65,10 +66,12 @@ class Queue:
         return None
 
     async def run(self) -> None:
+        outage.patient.set(True)
         for incident in list(self._incidents.open.values()):
             summary = incident["threads"] and await self._threads.summary(incident["threads"][-1])
             if summary and summary["interrupted"] and not incident["queued"] and incident["resumed"] < _MOST_RESUMES:
                 incident |= {"queued": incident["opened"], "next_thread": summary["id"]}
+        outage.patient.set(False)  # It must not hold what a delivery needs in order to be refused.
         while True:
             self._news.clear()
             try:

@@ -1,0 +1,134 @@
+"""`[store]`: where threads, incidents and memory are kept."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import Field, model_validator
+
+from bulkhead.config.base import AnyCase, Table, checked_url, lower, mistake
+from bulkhead.config.credentials import BlobSas, Entra, Service, Static
+from bulkhead.config.regions import Regions
+from bulkhead.wire.addresses import Reach, literal_reach
+from bulkhead.wire.words import BLOBS, DATABASE
+
+_EXAMPLES = {
+    "postgres": "postgresql://USER@HOST:5432/DATABASE",
+    "cosmos": "https://ACCOUNT.documents.azure.com/dbs/DATABASE",
+    "azure-blob": "https://ACCOUNT.blob.core.windows.net/CONTAINER",
+    "s3": "https://BUCKET.s3.REGION.amazonaws.com, or https://HOST/BUCKET",
+}
+
+
+class Backend(Service):
+    kind: str
+    url: str | None = None
+
+    @property
+    def remote(self) -> bool:
+        return self.kind in _EXAMPLES
+
+    @property
+    def origin(self) -> str:
+        """What the proxy dials, as an HTTP address."""
+        return checked_url(self.url or "")
+
+    @model_validator(mode="after")
+    def _reachable(self) -> Self:
+        if not self.remote:
+            if self.url or self.credential:
+                raise mistake("kind", f"is {self.kind}, which is in state/ and takes no url or credential")
+            return self
+        advice = f"must be such as {_EXAMPLES[self.kind]}"
+        try:
+            if not self._is_whole():
+                raise mistake("url", advice)
+            origin = self.origin
+        except ValueError as error:
+            raise mistake("url", str(error) if self.kind != "postgres" else f"{advice}, with no password") from None
+        self.check_transport("url", origin)
+        if not self.credential and self.kind != "postgres":
+            raise mistake("credential", f'is required with kind = "{self.kind}"')
+        return self
+
+    def _is_whole(self) -> bool:
+        return bool(self.url)
+
+
+class Database(Backend):
+    kind: Annotated[Literal["sqlcipher", "postgres", "cosmos"], AnyCase] = "sqlcipher"
+    # PostgreSQL's. Unless it is given, TLS is used to all but loopback.
+    tls: bool | None = None
+
+    @property
+    def name(self) -> str:
+        return unquote(urlsplit(self.url or "").path.rstrip("/").rpartition("/")[2])
+
+    @property
+    def user(self) -> str:
+        return unquote(urlsplit(self.url or "").username or "")
+
+    @property
+    def origin(self) -> str:
+        url = urlsplit((self.url or "").strip())
+        if self.kind != "postgres":
+            return checked_url(url._replace(path="").geturl())
+        tls = literal_reach(url.hostname or "") is not Reach.LOOPBACK if self.tls is None else self.tls
+        return checked_url(f"http{'s' * tls}://{url.netloc.rpartition('@')[2]}{':5432' * (url.port is None)}")
+
+    def _is_whole(self) -> bool:
+        url = urlsplit(self.url or "")
+        if self.kind == "cosmos":
+            return bool(re.fullmatch(r"/dbs/[\w-]{1,200}/?", url.path, re.ASCII))
+        plain = url.password is None and not url.query
+        return url.scheme in ("postgres", "postgresql") and plain and bool(self.user and self.name)
+
+    @model_validator(mode="after")
+    def _can_sign_in(self) -> Self:
+        if not isinstance(self.credential, Static | Entra | None):
+            raise mistake("credential", "must be a password or key in `file` or `env`, or an Entra credential")
+        return self
+
+    def check_transport(self, key: str, address: str | None) -> None:
+        if self.kind == "cosmos":  # PostgreSQL goes without TLS only where `tls = false` says so.
+            super().check_transport(key, address)
+
+
+class Blobs(Backend):
+    kind: Annotated[Literal["files", "azure-blob", "s3"], AnyCase] = "files"
+    # S3's. The secret key is the credential.
+    access_key_id: str | None = Field(None, pattern=r"^[!-+\-.0-~]+$")
+    signing_region: str = Field("us-east-1", pattern=r"^[a-z0-9-]+$")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_kind(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        if lower(data.get("kind")) == "azure-blob" and isinstance(data.get("credential"), dict):
+            return data | {"credential": {"kind": "blob-sas", "permissions": "rcwdl"} | data["credential"]}
+        found = re.search(r"s3[.-]([a-z]{2}(?:-[a-z]+)+-\d)\.amazonaws", str(data.get("url")))
+        return {"signing_region": found[1]} | data if found else data
+
+    def _is_whole(self) -> bool:
+        url = urlsplit(self.url or "")
+        return bool(url.path.strip("/") or (self.kind == "s3" and re.search(r"\.s3[.-]", url.hostname or "")))
+
+    @model_validator(mode="after")
+    def _can_sign_in(self) -> Self:
+        if self.kind == "azure-blob" and not isinstance(self.credential, BlobSas):
+            raise mistake("credential", "must be the account's key in `file` or `env`, or an Entra one in `delegate`")
+        if self.kind == "s3" and not (self.access_key_id and isinstance(self.credential, Static)):
+            raise mistake("access_key_id", "is required, with the secret key in the credential's `file` or `env`")
+        return self
+
+
+class Store(Table):
+    region: Regions = ()
+    database: Database = Field(default_factory=Database)
+    blobs: Blobs = Field(default_factory=Blobs)
+
+    @property
+    def remote(self) -> dict[str, Backend]:
+        """By the names under which identity and the proxy know them."""
+        return {name: each for name, each in ((DATABASE, self.database), (BLOBS, self.blobs)) if each.remote}

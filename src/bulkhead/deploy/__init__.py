@@ -1,0 +1,1 @@
+"""What runs an agent as a service: Kubernetes manifests, or a systemd unit. Nothing here applies them."""

@@ -1,0 +1,183 @@
+"""The objects that run one agent on Kubernetes: a core pod, a sandbox pod, and what fences them in."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+
+from bulkhead.deploy import fences
+from bulkhead.deploy.settings import PodSettings
+from bulkhead.supervisor import mounts
+from bulkhead.wire import sockets
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.words import KIB, Json
+
+CORE = ("gateway", "runtime", "proxy", "identity")
+_USER = 10001
+_MOST_SETTINGS = 1000 * KIB
+# In MiB: what it needs when idle, and what it may take. Files of 64 MiB pass through all but identity.
+_MEMORY = {"gateway": (96, 768), "runtime": (160, 1536), "proxy": (96, 1024), "identity": (96, 384)}
+# For making a call's namespaces and then becoming an ordinary user, as on a host where root starts the cell.
+_SANDBOX_CAPABILITIES = ["SYS_ADMIN", "NET_ADMIN", "SETUID", "SETGID", "SETPCAP", "KILL"]
+
+
+class Manifests:
+    def __init__(self, settings: PodSettings, image: str, runtime_class: str | None) -> None:
+        self._settings, self._image, self._runtime_class = settings, image, runtime_class
+        self._name, self._config = settings.name, settings.config
+        self._data = {name: {"settings.json": json.dumps(each)} for name, each in settings.of_containers().items()}
+        self._data["identity"] |= settings.files
+        for name, data in self._data.items():
+            if sum(map(len, data.values())) > _MOST_SETTINGS:
+                raise BulkheadError(f"The {name}'s settings and skills have more than the 1 MiB of a ConfigMap.")
+
+    def __iter__(self) -> Iterator[Json]:
+        yield self._object("v1", "ServiceAccount", "", automountServiceAccountToken=False)
+        yield self._object("v1", "ServiceAccount", "sandbox", automountServiceAccountToken=False)
+        yield from fences.rights(self._name, self._settings.namespace, self._labels())
+        for suffix, spec in fences.policies(self._labels, self._config.address[1], self._settings.ports).items():
+            yield self._object("networking.k8s.io/v1", "NetworkPolicy", suffix, spec=spec)
+        for name, data in self._data.items():
+            yield self._object("v1", "ConfigMap", name, data=data)
+        # People must be able to pause the agent, and alerts to arrive, while its sandbox is away.
+        yield self._service("", "core", self._config.address[1], publishNotReadyAddresses=True)
+        yield self._service("sandbox", "sandbox", mounts.LINK_PORT)
+        claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
+        core = self._workload("core", CORE, self._core()) | {
+            "serviceName": self._name,
+            "podManagementPolicy": "Parallel",
+        }
+        core["volumeClaimTemplates"] = [{"metadata": {"name": "state", "labels": self._labels()}, "spec": claim}]
+        yield self._object("apps/v1", "StatefulSet", "", spec=core)
+        sandbox = self._workload("sandbox", ("sandbox",), self._sandbox()) | {"strategy": {"type": "Recreate"}}
+        yield self._object("apps/v1", "Deployment", "sandbox", spec=sandbox)
+
+    def _labels(self, part: str = "") -> dict[str, str]:
+        labels = {"name": "bulkhead", "instance": self._name, "component": part}
+        return {f"app.kubernetes.io/{key}": value for key, value in labels.items() if value}
+
+    def _object(self, version: str, kind: str, suffix: str, **fields: object) -> Json:
+        meta = {"name": f"{self._name}-{suffix}".rstrip("-"), "namespace": self._settings.namespace}
+        return {"apiVersion": version, "kind": kind, "metadata": meta | {"labels": self._labels()}, **fields}
+
+    def _service(self, suffix: str, part: str, port: int, **more: object) -> Json:
+        return self._object(
+            "v1", "Service", suffix, spec={"selector": self._labels(part), "ports": [{"port": port}], **more}
+        )
+
+    def _workload(self, part: str, names: tuple[str, ...], pod: Json) -> Json:
+        pod |= {"automountServiceAccountToken": False, "enableServiceLinks": False}
+        if self._config.region:
+            regions = list(dict.fromkeys([self._config.region, *self._config.allowed_regions]))
+            regions = list(self._config.sandbox.region) if part == "sandbox" else regions
+            terms = [
+                {"matchExpressions": [{"key": "topology.kubernetes.io/region", "operator": "In", "values": regions}]}
+            ]
+            required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+            pod["affinity"] = {"nodeAffinity": required}
+        # So that a change of settings restarts the pod.
+        digest = hashlib.sha256(json.dumps([self._data[name] for name in names]).encode()).hexdigest()[:16]
+        meta = {"labels": self._labels(part), "annotations": {"bulkhead/settings": digest}}
+        return {
+            "replicas": 1,
+            "selector": {"matchLabels": self._labels(part)},
+            "template": {"metadata": meta, "spec": pod},
+        }
+
+    def _container(self, name: str, volumes: dict[str, Json], memory: tuple[int, int], cpus: int) -> Json:
+        """With what all have. It adds its volumes to `volumes`."""
+        fresh = f'[ -n "$(find {mounts.ALIVE} -mmin -1)" ]'
+        container: Json = {
+            "name": name,
+            "image": self._image,
+            "command": ["bulkhead", "compartment", name],
+            "securityContext": {"readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}},
+            "resources": {
+                "requests": {"cpu": "20m", "memory": f"{memory[0]}Mi"},
+                "limits": {"cpu": str(cpus), "memory": f"{memory[1]}Mi"},
+            },
+            "readinessProbe": {"exec": {"command": ["test", "-e", str(mounts.READY)]}, "timeoutSeconds": 5},
+            "livenessProbe": {"exec": {"command": ["sh", "-c", fresh]}, "initialDelaySeconds": 60, "timeoutSeconds": 5},
+            "volumeMounts": [],
+        }
+        _mount(container, volumes, f"{name}-tmp", "/tmp", _memory("64Mi"), writes=True)
+        _mount(container, volumes, f"{name}-settings", mounts.SETTINGS, {"configMap": {"name": f"{self._name}-{name}"}})
+        if name != "gateway":
+            _mount(container, volumes, f"{name}-keys", mounts.KEYS, self._secret(name))
+        return container
+
+    def _secret(self, suffix: str) -> Json:
+        return {"secret": {"secretName": f"{self._name}-{suffix}", "defaultMode": 0o440}}
+
+    def _core(self) -> Json:
+        volumes: dict[str, Json] = {}
+        containers = {name: self._container(name, volumes, _MEMORY[name], 1) for name in CORE}
+        for name, container in containers.items():
+            container["securityContext"]["allowPrivilegeEscalation"] = False
+            for caller, listener in sockets.ARROWS:
+                if name in (caller, listener):
+                    arrow = f"{caller}-{listener}"
+                    _mount(
+                        container, volumes, arrow, f"{sockets.ROOT}/{arrow}", _memory("1Mi"), writes=name == listener
+                    )
+            if name != "gateway":
+                container["volumeMounts"].append({"name": "state", "mountPath": sockets.STATE, "subPath": name})
+        gateway, identity, port = containers["gateway"], containers["identity"], self._config.address[1]
+        health = {"path": "/healthz", "port": port, "scheme": "HTTPS" if self._settings.tls else "HTTP"}
+        gateway |= {"ports": [{"containerPort": port}], "readinessProbe": {"httpGet": health, "timeoutSeconds": 5}}
+        if self._settings.tls:
+            _mount(gateway, volumes, "tls", mounts.TLS, self._secret("tls"))
+        if self._settings.credentials:
+            _mount(identity, volumes, "credentials", mounts.CREDENTIALS, self._secret("credentials"))
+        if tokens := list(self._tokens()):
+            _mount(identity, volumes, "tokens", mounts.TOKENS, {"projected": {"sources": tokens, "defaultMode": 0o440}})
+        user = {"runAsNonRoot": True, "runAsUser": _USER, "runAsGroup": _USER, "fsGroup": _USER}
+        pod: Json = {
+            "serviceAccountName": self._name,
+            "securityContext": user | {"seccompProfile": {"type": "RuntimeDefault"}},
+            "containers": list(containers.values()),
+            "volumes": list(volumes.values()),
+        }
+        network = self._config.network
+        if network.hosts:
+            pod["hostAliases"] = [{"ip": address, "hostnames": [name]} for name, address in network.hosts.items()]
+        return pod
+
+    def _tokens(self) -> Iterator[Json]:
+        if self._settings.own_cluster:
+            yield {"serviceAccountToken": {"path": "token", "expirationSeconds": 3600}}
+            yield {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}}
+        if self._settings.azure:
+            # Without the label that asks Azure's webhook for it, which would give the token to every container.
+            yield {
+                "serviceAccountToken": {
+                    "path": "azure",
+                    "audience": "api://AzureADTokenExchange",
+                    "expirationSeconds": 3600,
+                }
+            }
+
+    def _sandbox(self) -> Json:
+        volumes: dict[str, Json] = {}
+        container = self._container(
+            "sandbox", volumes, (128, self._config.sandbox.memory_mib), self._config.sandbox.cpus
+        )
+        container["ports"] = [{"containerPort": mounts.LINK_PORT}]
+        # The default profiles forbid what bubblewrap does. Each call gets Bulkhead's own filter instead.
+        unconfined = {"seccompProfile": {"type": "Unconfined"}, "appArmorProfile": {"type": "Unconfined"}}
+        container["securityContext"] |= unconfined | {"runAsUser": 0, "runAsGroup": 0}
+        container["securityContext"]["capabilities"]["add"] = _SANDBOX_CAPABILITIES
+        pod: Json = {"serviceAccountName": f"{self._name}-sandbox", "containers": [container]}
+        # Without a micro VM, at least those capabilities are not the node's.
+        pod |= {"runtimeClassName": self._runtime_class} if self._runtime_class else {"hostUsers": False}
+        return pod | {"volumes": list(volumes.values())}
+
+
+def _memory(size: str) -> Json:
+    return {"emptyDir": {"medium": "Memory", "sizeLimit": size}}
+
+
+def _mount(
+    container: Json, volumes: dict[str, Json], name: str, path: object, source: Json, writes: bool = False
+) -> None:
+    volumes[name] = {"name": name, **source}
+    container["volumeMounts"].append({"name": name, "mountPath": str(path)} | ({} if writes else {"readOnly": True}))

@@ -1,0 +1,175 @@
+"""An agent's settings as they must be in a pod: each file that they name moves to a mount, and no secret is read."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from bulkhead.config.agent import Agent
+from bulkhead.config.base import Source, Table, nearest
+from bulkhead.config.connectors import KubernetesConnector
+from bulkhead.config.credentials import Entra
+from bulkhead.config.load import read_text
+from bulkhead.config.oncall import Channel
+from bulkhead.config.stores import Backend
+from bulkhead.connectors import KINDS
+from bulkhead.supervisor import keys, kubeconfig, skills
+from bulkhead.supervisor.mounts import CREDENTIALS, LINK_PORT, SETTINGS, TOKENS
+from bulkhead.wire.addresses import Reach, literal_reach
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.words import Json
+
+_OWN_CLUSTER = "https://kubernetes.default.svc"
+_URLS = ("url", "base_url", "otlp_endpoint", "issuer", "proxy", "token_url", "api_url", "authority")
+
+
+def service_name(config: Agent) -> str:
+    """It fits a user's name too. Names that had to be cut or respelled stay apart by a digest."""
+    plain = re.sub("[^a-z0-9]+", "-", config.name.lower())
+    if plain == config.name and len(plain) <= 22 and plain == plain.strip("-"):
+        return f"bulkhead-{plain}"
+    return "-".join(
+        filter(None, ["bulkhead", plain[:17].strip("-"), hashlib.sha256(config.name.encode()).hexdigest()[:4]])
+    )
+
+
+class PodSettings:
+    def __init__(self, directory: Path, config: Agent, namespace: str, own_cluster: str | None) -> None:
+        self.config, self.namespace, self._directory = config, namespace, directory
+        self.name = service_name(config)
+        self.warnings: list[str] = []
+        # By its key in identity's Secret: where each is on this machine, or the secret itself if agent.toml has it.
+        self.credentials: dict[str, Source | str] = {}
+        # For identity's ConfigMap.
+        self.files: dict[str, str] = {}
+        # That the proxy and identity dial. An API server listens on one of these behind its Service.
+        self.ports = {443, 6443}
+        self.azure = False
+        self.own_cluster = self._own_cluster(own_cluster)
+        self._moved: Json = config.model_dump(mode="json")
+        self._moved |= {"key": None, "tls": {"ends_in_front": True}}
+        self._moved["sandbox"] |= {"backend": "namespaces", "image": None, "paths": []}
+        self._moved["network"] |= {"namespace": None, "source_address": None}
+        self.tls = bool(config.tls.certificate) or not config.tls.ends_in_front
+        self.url = config.public_url or f"http{'s' * self.tls}://127.0.0.1:{config.address[1]}"
+        self._moved["public_url"] = self.url
+        for key in Agent.model_fields.keys() - {"key", "tls"}:
+            self._move(getattr(config, key), self._moved[key], key)
+        self.warnings = sorted({*self.warnings, *self._left_behind()})
+
+    def _own_cluster(self, asked: str | None) -> str | None:
+        clusters = [name for name, each in self.config.connectors.items() if isinstance(each, KubernetesConnector)]
+        if asked and asked not in clusters:
+            raise BulkheadError(f"--own-cluster must name a kubernetes connector. {nearest(asked, clusters)}")
+        if asked is None and len(clusters) == 1:
+            self.warnings.append(
+                f"connectors.{clusters[0]}: it will read the cluster that the pod runs in, as the agent's "
+                "ServiceAccount. If it means another cluster, give --own-cluster ''."
+            )
+            return clusters[0]
+        return asked or None
+
+    def _move(self, value: object, moved: Any, where: str) -> None:
+        if isinstance(value, dict | tuple):
+            for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+                self._move(each, moved[key], f"{where}.{key}")
+        if not isinstance(value, Table):
+            return
+        for key, each in value:
+            self._move(each, moved[key], f"{where}.{key}")
+            if key in _URLS and isinstance(each, str):
+                self._dialled(value.origin if isinstance(value, Backend) else each, f"{where}.{key}")
+        if ca := getattr(value, "ca_file", None):
+            moved["ca_file"] = self._public(f"{where}.ca.pem", read_text(ca))
+        if isinstance(value, Entra) and value.kind == "workload-identity":
+            self.azure = True
+            moved |= {"file": str(TOKENS / "azure"), "env": None}
+        elif isinstance(value, Entra) and value.kind == "managed-identity":
+            self.warnings.append(f'{where}: a pod is kept from the node\'s identity. Use kind = "workload-identity".')
+        elif isinstance(value, Source) and (value.file or value.env):
+            moved |= {"file": self._secret(where, value), "env": None}
+        elif isinstance(value, Channel) and isinstance(value.url, str):
+            moved["url"] = {"file": self._secret(f"{where}.url", value.url)}
+        elif isinstance(value, KubernetesConnector):
+            self._cluster(value, moved, where)
+        if getattr(value, "via", None) and getattr(value, "via", None) == self.own_cluster:
+            self.warnings.append(f"{where}.via: the ServiceAccount may not use services/proxy. Give the Service's url.")
+
+    def _cluster(self, cluster: KubernetesConnector, moved: Json, where: str) -> None:
+        moved |= {"exec_paths": [], "exec_cache_paths": []}
+        if where == f"connectors.{self.own_cluster}":
+            server = {"server": _OWN_CLUSTER, "certificate-authority": str(TOKENS / "ca.crt")}
+            own = {
+                "clusters": [{"name": "own", "cluster": server}],
+                "users": [{"name": "own", "user": {"tokenFile": str(TOKENS / "token")}}],
+                "contexts": [
+                    {"name": "own", "context": {"cluster": "own", "user": "own", "namespace": self.namespace}}
+                ],
+            }
+            moved |= {"kubeconfig": self._public("kubeconfig", json.dumps(own)), "context": None}
+            return
+        read: list[Path] = []
+
+        def noted(path: Path) -> str:
+            read.append(path)
+            return read_text(path)
+
+        context = kubeconfig.resolve(cluster.kubeconfig, cluster.context, noted)
+        self._dialled(context.endpoint["url"], f"{where}.kubeconfig")
+        if len(read) > 1 or "plugin" in context.secret or context.others:
+            advice = (
+                "Give it one that `kubectl config view --minify --flatten` made, for a user with a token or certificate"
+            )
+            self.warnings.append(
+                f"{where}.kubeconfig: it has other contexts, or needs other files or a plugin. {advice}."
+            )
+        moved |= {"kubeconfig": self._secret(where, Source(file=cluster.kubeconfig)), "context": context.name}
+
+    def _dialled(self, url: str, where: str) -> None:
+        parts = urlsplit(url)
+        self.ports.add(parts.port or (80 if parts.scheme == "http" else 443))
+        if literal_reach(parts.hostname or "") is Reach.LOOPBACK:
+            self.warnings.append(f"{where}: {parts.hostname} is loopback, which in a pod is the pod itself.")
+
+    def _public(self, name: str, text: str) -> str:
+        # A CA's file may hold its key too.
+        self.files[name] = re.sub(r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*-----", "", text)
+        return str(SETTINGS / name)
+
+    def _secret(self, name: str, source: Source | str) -> str:
+        self.credentials[name] = source
+        return str(CREDENTIALS / name)
+
+    def _left_behind(self) -> Iterator[str]:
+        sandbox, network = self.config.sandbox, self.config.network
+        if sandbox.image or sandbox.paths:
+            yield "sandbox: its backend, image and paths are the host's. In a pod, calls see the container's image."
+        for key in ("namespace", "source_address", "dns"):
+            if getattr(network, key):
+                yield f"network.{key}: a pod's network is the cluster's to arrange."
+        if self.config.oidc and not self.config.public_url:
+            yield "public_url: without it, signing in works only through `kubectl port-forward`."
+
+    def of_containers(self) -> dict[str, Json]:
+        """What the supervisor would tell each compartment, without its keys."""
+        config = self.config
+        hidden = {each.file for each in self.credentials.values() if isinstance(each, Source) and each.file}
+        hidden |= {
+            keys.default_directory(),
+            *(each.file for each in (config.key, config.tls.key) if each and each.file),
+        }
+        found, ca = skills.load(self._directory, config, hidden), self.files.get("network.ca.pem")
+        programs = sorted({name for each in config.connectors.values() for name in KINDS[each.kind].programs})
+        hooks = skills.hook_scripts(config, hidden)
+        own: dict[str, Json] = {
+            "gateway": {"url": self.url, "tls": self.tls, "port": config.address[1]},
+            "runtime": {"skills": found.index, "hooks": hooks, "temporary": False, "restoring": False},
+            "proxy": {"skill_files": found.files, "network_ca": ca, "sandbox": [f"{self.name}-sandbox", LINK_PORT]},
+            "identity": {"network_ca": ca},
+        }
+        settings = {name: each | {"config": self._moved} for name, each in own.items()}
+        settings["sandbox"] = {"sandbox": self._moved["sandbox"], "programs": programs}
+        return {name: each | {"telemetry": config.telemetry.told(name)} for name, each in settings.items()}

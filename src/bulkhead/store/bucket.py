@@ -1,0 +1,71 @@
+"""Blobs in an Azure Blob container or an S3 bucket. The proxy makes each request, so the two look alike from here."""
+
+import base64
+import json
+import re
+from collections.abc import AsyncIterator
+from xml.etree import ElementTree
+
+from bulkhead.store.outage import Outage, persistently
+from bulkhead.store.seal import Damaged
+from bulkhead.store.stamp import Stamp
+from bulkhead.wire import rpc
+from bulkhead.wire.errors import BulkheadError
+from bulkhead.wire.words import Json
+
+_STAMP = "stamp"
+
+
+class Bucket:
+    def __init__(self, proxy: rpc.Peer) -> None:
+        self._proxy = proxy
+
+    async def claim(self, stamp: Stamp) -> Json:
+        found = await self._ask("GET", _STAMP)
+        checked = stamp.checked(None if found is None else json.loads(found))
+        if found is None:
+            await self.restamp(stamp)
+        return checked
+
+    async def restamp(self, stamp: Stamp) -> None:
+        await self.put(_STAMP, json.dumps(stamp.fresh).encode())
+
+    async def put(self, name: str, data: bytes) -> None:
+        await self._ask("PUT", name, data=base64.b64encode(data).decode())
+
+    async def get(self, name: str) -> bytes:
+        if (found := await self._ask("GET", name)) is None:
+            raise Damaged(f"The stored file {name} is missing. Restore it from a backup.", "conflict")
+        return found
+
+    async def remove(self, name: str) -> None:
+        for each in [each async for each in self.names(name)]:
+            await self._ask("DELETE", each)
+
+    async def names(self, name: str) -> AsyncIterator[str]:
+        marker = ""
+        while True:
+            page = ElementTree.fromstring(await self._ask("LIST", name, marker=marker) or b"")
+            for each in (*page.iterfind("Blobs/Blob/Name"), *page.iterfind("{*}Contents/{*}Key")):
+                if f"{each.text}/".startswith(f"{name}/"):
+                    yield each.text or ""
+            if not (marker := page.findtext("NextMarker") or page.findtext("{*}NextContinuationToken") or ""):
+                return
+
+    async def _ask(self, method: str, name: str, **more: str) -> bytes | None:
+        """None if there is no such blob."""
+
+        async def attempt() -> bytes | None:
+            try:
+                reply = await self._proxy.call("blob", method=method, name=name, **more)
+            except BulkheadError as error:
+                raise Outage("blob store", str(error)) if error.code == "unavailable" else error from None
+            body = base64.b64decode(reply["body"])
+            if reply["status"] < 300:
+                return body
+            code = re.search(rb"<Code>(\w+)", body)
+            if code and code[1] in (b"BlobNotFound", b"NoSuchKey"):
+                return None
+            raise Outage("blob store", f"it answered {reply['status']} {code[1].decode() if code else ''}")
+
+        return await persistently(attempt)
