@@ -94,7 +94,7 @@ COLUMNS = {
 ALERTS = {"cpu core": "cpu", "RPS": "rps", "Outbound": "network_transmit", "TCP Retransmission": "tcp_retans"}
 MODES = {"RWO": "ReadWriteOnce", "ROX": "ReadOnlyMany", "RWX": "ReadWriteMany", "RWOP": "ReadWriteOncePod"}
 # What `kubectl describe` leaves out of a pod, and the manifest has.
-UNDESCRIBED = ("affinity", "dnsPolicy", "dnsConfig", "hostAliases", "imagePullSecrets", "schedulerName")
+UNDESCRIBED = ("affinity", "dnsPolicy", "dnsConfig", "hostNetwork", "hostAliases", "imagePullSecrets", "schedulerName")
 KIND_OF = {f"{kind.lower()}{ending}": kind for kind in KINDS for ending in ("", "s", "es")}
 
 

@@ -1,12 +1,16 @@
 """Each kind of fault, made in a healthy system, is the top finding: on its object, and above its victims."""
 
+import copy
 import random
+import time
 
 import pytest
 
 from bulkhead.triage.finding import Ref
+from bulkhead.triage.kubernetes import rollouts
 from bulkhead.triage.kubernetes.diagnose import diagnose, weighed
 from bulkhead.triage.kubernetes.fault import Kind
+from bulkhead.triage.kubernetes.parse import parse
 from bulkhead.triage.kubernetes.snapshot import Signal
 from tests.rig.estate import HOUR, App, Estate, ago
 
@@ -19,6 +23,8 @@ ROUTES = "".join(
     f"- id: {n}\n  uri: lb://${{{n.upper()}:{n}}}\n  predicates:\n  - Path=/api/v1/{n}/**\n"
     for n in ("web", "orders", "stock", "db")
 )
+ROUTE, PATH = "SPRING_CLOUD_GATEWAY_ROUTES_0", "Path=/api/v1/orders/**"
+JSON_ROUTE = f'{{"routes": [{{"id": "o", "uri": "lb://billing", "predicates": ["{PATH}"]}}]}}'
 
 
 def case(kind, name, says="", *arguments):
@@ -59,6 +65,14 @@ def no_service(estate):
 def no_room_for_a_service(estate):
     no_service(estate)
     estate.add("ResourceQuota", "team", status={"hard": {"services": "4"}, "used": {"services": "4"}})
+
+
+@case("SERVICE_MISSING", "stock", "has no Service", 9)
+@case("SERVICE_QUOTA", "team", "", 4)
+def no_service_for_a_name_in_no_variable(estate, most):
+    estate.items.remove(estate.stock.service)
+    estate.web.set_env("STOCK_ADDR", "").crashes('[emerg] host not found in upstream "stock"')
+    estate.add("ResourceQuota", "team", status={"hard": {"services": most}, "used": {"services": "4"}})
 
 
 @case("NODE_SELECTOR", "orders", "disk=ssd")
@@ -167,8 +181,30 @@ def oom_at_start(estate):
 
 @case("PORT_CLASH", "orders", "container helper", ["listen tcp :8080: bind: address already in use"])
 @case("PORT_CLASH", "orders", "container helper", [])
+@case("PORT_CLASH", "orders", "container helper", ["ERROR Application run failed"])
 def clash(estate, lines):
     estate.orders.crashes(*lines).spec["containers"].append({"name": "helper", "command": ["nc", "-lk", "8080"]})
+
+
+@case("CRASH", "orders")
+def sidecar_that_calls_the_port(estate):
+    estate.orders.crashes().spec["containers"].append({"name": "helper", "args": ["--app-port", "8080"]})
+
+
+@case("MEMORY_KILL", "orders", "probably at its limit of 256Mi")
+def killed_without_a_word(estate):
+    estate.orders.crashes(code=137)
+
+
+@case("MEMORY_KILL", "orders")
+def heap_is_full(estate):
+    estate.orders.logs(*["java.lang.OutOfMemoryError: Java heap space"] * 2)
+
+
+@case("UNREADY", "orders", "503")
+def unready_long_after_its_last_kill(estate):
+    ended = {"terminated": {"reason": "OOMKilled", "exitCode": 137, "finishedAt": ago(9 * HOUR)}}
+    estate.orders.probe_fails("readiness", "statuscode: 503").state.update(restartCount=2, lastState=ended)
 
 
 @case("ZERO_REPLICAS", "orders")
@@ -196,6 +232,7 @@ def liveness(estate, probe, said):
     "READINESS_PROTOCOL", "orders", "status 404", {"httpGet": {"port": 8080}}, "HTTP probe failed with statuscode: 404"
 )
 @case("UNREADY", "orders", "503", {"httpGet": {"port": 8080}}, "HTTP probe failed with statuscode: 503")
+@case("UNREADY", "orders", "503", {"httpGet": {"port": 9090}}, "HTTP probe failed with statuscode: 503")
 def readiness(estate, probe, said):
     estate.orders.probe_fails("readiness", said).container["readinessProbe"] = probe
 
@@ -240,6 +277,18 @@ def address(estate, value):
     estate.web.set_env("ORDERS_ADDR", value).logs("ERROR rpc: Unavailable")
 
 
+@case("ADDRESS", "web", "192.0.2.9")
+def fixed_address(estate):
+    estate.web.set_env("ORDERS_ADDR", "192.0.2.9:8080").crashes("ERROR client not connected")
+
+
+@case("ADDRESS", "web", "there is orders")
+def passwords(estate):
+    estate.web.set_env("ORDERS_URL", "http://me:a,hunter2,b@orderss:8080").logs(
+        "ERROR hunter, http://me:hunter2@orderss refused", "ERROR cannot connect to orderss?user=me&password=hunter2"
+    )
+
+
 @case("ADDRESS", "web", "there is stock")
 def address_in_a_config_map(estate):
     estate.add("ConfigMap", "urls", data={"STOCK_URL": "http://me:hunter2@inventory/v1"})
@@ -267,10 +316,38 @@ def gateway(estate, text, status):
     estate.edge.logs(*[f'192.0.2.1 - - "GET /api/v1/orders/7 HTTP/1.1" {status} 0'] * 5)
 
 
-@case("DNS", "orders", "dnsPolicy is None")
+@case("MISROUTE", "edge", "no Service", {"SPRING_APPLICATION_JSON": JSON_ROUTE}, 503)
+@case("MISROUTE", "edge", "named after orders", {f"{ROUTE}_URI": "lb://stock", f"{ROUTE}_PREDICATES_0": PATH}, 403)
+def route_in_variables(estate, variables, status):
+    for name, value in variables.items():
+        estate.edge.set_env(name, value)
+    estate.edge.logs(*[f'192.0.2.1 - - "GET /api/v1/orders/7 HTTP/1.1" {status} 0'] * 5)
+
+
+@case("MISROUTE", "gateway", "/api/v1/pay")
+def routes_that_cannot_be_read(estate):
+    App(estate, "gateway").logs('"GET /api/v1/orders HTTP/1.1" 200 9', *['"GET /api/v1/pay HTTP/1.1" 404 0'] * 5)
+
+
+@case("DNS", "orders", "in effect is None")
 def own_resolver(estate):
     estate.orders.crashes("Communications link failure", "Caused by: java.net.UnknownHostException: db")
     estate.orders.spec.update(dnsPolicy="None", dnsConfig={"nameservers": ["192.0.2.53"]})
+
+
+@case("DNS", "web", "in effect is Default")
+def on_the_hosts_network(estate):
+    estate.web.logs(*["ERROR registry: client not connected"] * 3).spec["hostNetwork"] = True
+
+
+@case("DNS", "orders", "no other workload complains")
+def one_that_serves_cannot_resolve(estate):
+    estate.orders.logs(*["java.net.UnknownHostException: db"] * 3, age=150)
+
+
+@case("CRASH", "web", "nil pointer")
+def crash_behind_the_nodes_own_resolver(estate):
+    estate.web.crashes("panic: nil pointer").spec.update(dnsPolicy="None", dnsConfig={"nameservers": ["169.254.20.10"]})
 
 
 @case("DNS", "db", "does not resolve for orders, stock", "db")
@@ -283,11 +360,15 @@ def unresolved(estate, second):
 @case("DATABASE_CREDENTIALS", "orders", "", "SQLException: Access denied for user 'orders'@'%'", 1)
 @case("DATABASE_CREDENTIALS", "orders", "", 'FATAL: password authentication failed for user "orders"', 1)
 @case("DATABASE_PORT", "orders", "which is up", "CommunicationsException: Communications link failure", 1)
+@case("DATABASE_CONNECTIONS", "db", "left for orders", "ERROR 1040: Too many connections", 1)
+@case("DATABASE_CONNECTIONS", "orders", "", "ERROR User o has exceeded the 'max_user_connections' resource", 1)
+@case("DATABASE_PORT", "orders", "which is up", "Error: connect ECONNREFUSED 192.0.2.7:3307", 1)
 @case("DATABASE_READ_ONLY", "orders", "replica", "ERROR The MySQL server is running with the --read-only option", 1)
 @case("DATABASE_READ_ONLY", "db", "orders, stock", "ERROR cannot execute INSERT in a read-only transaction", 2)
 @case("DATABASE_CONNECTIONS", "db", "", "ERROR 1040: Too many connections", 2)
 @case("DATABASE_CONNECTIONS", "orders", "own pool", "ERROR Connection is not available, request timed out", 1)
 def database(estate, line, clients):
+    estate.db.service["spec"]["clusterIP"] = "192.0.2.7"
     for client in (estate.orders, estate.stock)[:clients]:
         client.crashes(line)
     estate.db.logs(*["Access denied for user 'monitor'"] * 20)
@@ -298,9 +379,22 @@ def database_port_in_a_variable(estate):
     estate.orders.set_env("MYSQL_HOST", "db").set_env("MYSQL_PORT", "3307").crashes()
 
 
-@case("SECRET", "billing", "No Secret is bound")
-def no_secret_bound(estate):
-    App(estate, "billing").crashes("ERROR jdbc: UnknownHostException: billing-mysql", "Communications link failure")
+@case("DATABASE_READ_ONLY", "db", "writes of orders", "db")
+@case("DATABASE_READ_ONLY", "orders", "replica", "db-replica.example.com")
+def only_writer(estate, host):
+    estate.orders.set_env("DB_HOST", host).logs(*["ERROR The MySQL server is running with the --read-only option"] * 3)
+
+
+@case("DATABASE_CONNECTIONS", "db")
+def only_the_database_says_so(estate):
+    estate.db.logs(*["[Warning] Too many connections"] * 3)
+
+
+@case("SECRET", "billing", "No Secret is bound", "jdbc: UnknownHostException: mysql", "Communications link failure")
+@case("SECRET", "billing", "No Secret is bound", "Error: getaddrinfo ENOTFOUND billing-mysql")
+@case("SECRET", "billing", "No Secret is bound", "Hikari", "Exception: Could not resolve placeholder 'DB_HOST'")
+def no_secret_bound(estate, *lines):
+    App(estate, "billing").crashes(*lines)
 
 
 def slow(*apps, ms=2000):
@@ -428,6 +522,111 @@ def test_a_healthy_system_gives_no_findings_for_all_its_scars(estate):
     starting = App(estate, "new").unready(state={"running": {"startedAt": ago(25)}})
     starting.event("Unhealthy", "Readiness probe failed: refused").pod["metadata"]["creationTimestamp"] = ago(30)
     assert estate.faults() == []
+
+
+def new(app, seconds):
+    app.pod["metadata"]["creationTimestamp"] = ago(seconds)
+    return app
+
+
+def within_its_startup_probe(estate):
+    app = new(App(estate, "slow", replicas=1), 100).unready(state={"running": {"startedAt": ago(95)}})
+    app.event("Unhealthy", "Startup probe failed: statuscode: 503", count=19).service["spec"]["selector"] = {}
+    app.container["startupProbe"] = {"httpGet": {"port": 8080}, "failureThreshold": 30}
+
+
+def not_listening_yet_on_an_undeclared_port(estate):
+    app = App(estate, "slow", replicas=2, readinessProbe={"httpGet": {"port": 8081}})
+    app.pods[1]["status"] = copy.deepcopy(app.pod["status"])
+    new(app, 100).probe_fails("readiness", "connection refused").state["state"] = {"running": {"startedAt": ago(95)}}
+
+
+def waiting_for_a_new_node(estate):
+    app = new(estate.orders.pending("2 Insufficient cpu"), 40)
+    app.event("TriggeredScaleUp", "pod triggered scale-up", "Normal")
+
+
+def nodes_that_come_and_go(estate):
+    for node in estate.nodes.values():
+        node["status"]["conditions"] = [{"type": "Ready", "status": "False", "message": "container runtime status"}]
+    estate.nodes["n1"]["metadata"]["creationTimestamp"] = ago(10)
+    estate.nodes["n2"]["spec"]["taints"] = [{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}]
+
+
+def volume_being_made(estate):
+    no_claim(estate, UNBOUND)
+    new(estate.db, 5)
+    estate.add("StorageClass", "fast", provisioner="disks.example")
+    claim = estate.add("PersistentVolumeClaim", "data", spec={"storageClassName": "fast"}, status={"phase": "Pending"})
+    claim["metadata"]["creationTimestamp"] = ago(5)
+
+
+def idle_for_long(estate):
+    estate.orders.without_pods().deployment["spec"]["replicas"] = estate.orders.replica_set["spec"]["replicas"] = 0
+
+
+def services_with_nothing_behind(estate):
+    estate.add("Service", "scheduler-metrics", spec={"selector": {"component": "kube-scheduler"}, "clusterIP": "None"})
+    estate.add("Service", "second-broker", spec={"selector": {"app": "queue-broker-2"}})
+    App(estate, "queue-broker-1")
+
+
+def only_metrics_are_declared(estate):
+    App(estate, "operator", ports=[{"name": "metrics", "containerPort": 9090}], readinessProbe=None)
+
+
+def switch_named_like_an_address(estate):
+    estate.web.set_env("ENABLE_SERVER", "true").logs("ERROR no such user, retry: true")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(within_its_startup_probe, not_listening_yet_on_an_undeclared_port, waiting_for_a_new_node),
+        *(nodes_that_come_and_go, volume_being_made, idle_for_long, services_with_nothing_behind),
+        *(only_metrics_are_declared, switch_named_like_an_address),
+    ],
+)
+def test_the_ordinary_life_of_a_cluster_gives_no_findings(estate, make):
+    make(estate)
+    assert estate.faults() == []
+
+
+@pytest.mark.parametrize("change", [{"protocol": "UDP", "name": "statsd"}, {"port": 80, "targetPort": 3000}])
+def test_a_declared_port_alone_is_no_ground_to_change_a_service(estate, change):
+    App(estate, "agent", readinessProbe=None).port.update(change)
+    assert [(each.confidence, each.fix) for each in estate.faults()] == [(0.55, None)]
+
+
+def test_a_service_for_a_leader_is_not_opened_to_every_replica(estate):
+    estate.items.remove(estate.db.replica_set)
+    estate.db.deployment["kind"] = "StatefulSet"
+    estate.db.pod["metadata"]["ownerReferences"] = [{"kind": "StatefulSet", "name": "db"}]
+    estate.db.service["spec"]["selector"]["role"] = "leader"
+    assert [(each.kind, each.fix) for each in estate.faults()] == [(Kind.SERVICE_SELECTOR, None)]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"args": ["--password", "hunter2"]},
+        {"env": [{"name": "DB", "value": "me:hunter2@tcp(db)/shop"}]},
+        {"name": "other", "env": [{"name": "MYSQL_PWD", "value": "hunter2"}]},
+    ],
+)
+def test_what_a_rollout_changed_is_told_without_passwords(setting):
+    old, changed = ({"spec": {"template": {"spec": {"containers": [{"name": "a"} | each]}}}} for each in ({}, setting))
+    told = rollouts.changes(*(parse("ReplicaSet", {"metadata": {"name": "a"}} | each) for each in (old, changed)))
+    assert told
+    assert "hunter2" not in str(told)
+
+
+@pytest.mark.parametrize("line", ["ERROR " + "a--" * 700, '"GET /' + "a" * 1900 + '" HTTP/'])
+def test_long_odd_lines_are_read_quickly(estate, line):
+    App(estate, "gateway").logs(*[line] * 250)
+    began = time.process_time()
+    estate.faults()
+    assert time.process_time() - began < 2
 
 
 @pytest.mark.parametrize("withheld", ["Service", "Pod", "Node", "Event", "ReplicaSet", "Deployment"])

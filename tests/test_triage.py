@@ -59,7 +59,7 @@ def break_things(cluster):
     cluster.deploy("capacity", "app", resources={"requests": {"cpu": "64"}})
     cluster.deploy("probe", "app", ports=ports, readinessProbe={"tcpSocket": {"port": 81}})
     for namespace, name, target in (("port", "app", 9090), ("healthy", "backend", 8080), ("address", "backend", 8080)):
-        cluster.deploy(namespace, name, ports=ports)
+        cluster.deploy(namespace, name, ports=ports, readinessProbe={"tcpSocket": {"port": 8080}})
         create(namespace, "services", name, {"selector": {"app": name}, "ports": [{"port": 80, "targetPort": target}]})
     cluster.deploy("healthy", "app", env=[{"name": "BACKEND_URL", "value": "http://backend:80"}])
     cluster.deploy("address", "app", env=[{"name": "BACKEND_URL", "value": "http://bakend:80/v1"}])

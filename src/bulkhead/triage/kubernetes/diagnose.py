@@ -37,6 +37,10 @@ ANALYSERS = (
 _CAUSE = 0.6
 # This many of the best get the changes and new log lines that bear on them.
 _EXPLAINED = 10
+_PASSWORD = re.compile(
+    r"(://[^\s:/@]{0,100}:)(?!\d+/)\S{1,200}(?=@)|((?:password|passwd|pwd|token)(?:=['\"]?|['\"]: *['\"]))[^\s'\"&;]+",
+    re.I,
+)
 
 
 @dataclass
@@ -62,8 +66,13 @@ def diagnose(snapshot: Snapshot, namespace: str = "") -> Diagnosis:
         entries = [each for each in entries if each.object.namespace in ("", namespace)]
     faults.sort(key=lambda each: (-each.confidence, each.object, each.kind.value))
     faults[:_EXPLAINED] = (_with_context(snapshot, each, entries) for each in faults[:_EXPLAINED])
-    faults = [replace(each, cause=each.cause[0].upper() + each.cause[1:]) for each in faults]
-    return Diagnosis(faults, entries, gaps, graph)
+    return Diagnosis([*map(_shown, faults)], entries, gaps, graph)
+
+
+def _shown(fault: Fault) -> Fault:
+    """Programs log their settings as they fail, passwords and all."""
+    cause, *evidence = (_PASSWORD.sub(r"\1\2***", each) for each in (fault.cause, *fault.evidence))
+    return replace(fault, cause=cause[0].upper() + cause[1:], evidence=evidence)
 
 
 def _is_global(fault: Fault) -> bool:

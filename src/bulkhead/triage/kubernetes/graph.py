@@ -14,10 +14,14 @@ from bulkhead.triage.kubernetes.snapshot import Snapshot
 _ADDRESS = re.compile(r"(?:([a-z][\w:+.-]*)://(?:[^/]*@)?)?([a-z0-9][a-z0-9.-]*)(?::(\d{1,5}))?(?:[/?;].*)?", re.I)
 _NAMES_ADDRESS = re.compile(r"_(ADDRS?|ADDRESS(ES)?|HOST(NAME)?|UR[LI]|ENDPOINTS?|SERVERS?|BROKERS?|DSN|UPSTREAM)$")
 _PLACEHOLDER = re.compile(r"\$\{(\w+)(?::-?([^}]*))?}")
-_SPRING = re.compile(r"\buri: *['\"]?([^\s'\"]+)|\bPath=([^\s,'\"]+)|^ *- (?:id|name):", re.M)
+_SPRING = re.compile(r"\buri\"?[:=] *['\"]?([^\s'\"]+)|\bPath=([^\s,'\"]+)|^ *- (?:id|name):|\"id\":", re.M)
+_USER = re.compile(r"(?<=://)(?:(?!://).)*@")
 _NGINX = re.compile(r"\blocation +(?:[=^~*]+ +)?(/\S*) *\{[^{}]{0,4000}?\b(?:proxy|grpc)_pass +([^\s;]+)")
 # In a log, a plain word is taken for a host only where it stands like one.
-_MENTION = re.compile(r"(?://|lookup |host )([a-z0-9][\w.-]*)|([a-z0-9][\w.-]*+)(?=:\d)|(\w++(?:[.-]\w++)+|\w{9,})")
+_MENTION = re.compile(
+    r"(?://|lookup |host )([a-z0-9][\w.-]*)|(?<![\w.-])([a-z0-9][\w.-]*+)(?=:\d)|\b(\w++(?:[.-]\w++)+|\w{9,})"
+)
+_SWITCHES = ("true", "false", "yes", "no", "on", "off", "none", "null", "auto", "enabled", "disabled")
 _MOST_LINES = 300
 
 
@@ -27,9 +31,13 @@ class Address:
     name: str
     host: str
     port: int | None
-    # The container whose own variable it is, or else the ConfigMap that holds it.
+    # The container whose own setting it is, or else the ConfigMap that holds it.
     container: str = ""
     config_map: str = ""
+
+    @property
+    def source(self) -> str:
+        return f"ConfigMap {self.config_map}" if self.config_map else f"container {self.container}"
 
     def __str__(self) -> str:
         """Never the whole value, which may hold a password."""
@@ -88,13 +96,21 @@ class Graph:
         return dict(found)
 
     @cached_property
+    def askers(self) -> dict[Ref, set[Ref]]:
+        """By Service: the workloads whose variables or routes name it."""
+        return _grouped(
+            (service.ref, caller)
+            for caller, addresses in (*self.addresses.items(), *self.routes.items())
+            for each in addresses
+            if (service := self.service(caller.namespace, each.host))
+        )
+
+    @cached_property
     def callees(self) -> dict[Ref, set[Ref]]:
         edges = set(self._snapshot.calls)
-        wanted = [(caller, self._snapshot.get(Service, ref)) for ref, by in self.blamed.items() for caller in by]
-        for caller, addresses in (*self.addresses.items(), *self.routes.items()):
-            wanted += ((caller, self.service(caller.namespace, each.host)) for each in addresses)
-        behind = {each.ref: self._snapshot.behind(each) for each in self._snapshot.of(Service)}
-        edges.update((caller, callee) for caller, service in wanted if service for callee in behind[service.ref])
+        for service in self._snapshot.of(Service):
+            callers = (*self.blamed.get(service.ref, ()), *self.askers.get(service.ref, ()))
+            edges.update((caller, callee) for callee in self._snapshot.behind(service) for caller in callers)
         return _grouped((caller, callee) for caller, callee in edges if caller != callee)
 
     @cached_property
@@ -116,23 +132,24 @@ class Graph:
             for name, (value, source) in variables.items():
                 if "://" in value or _NAMES_ADDRESS.search(name.upper()):
                     apart = variables.get(re.sub("HOST(NAME)?$", "PORT", name), ("",))[0]
-                    for host, port in filter(None, map(_split, value[:2000].split(","))):
+                    for host, port in filter(None, map(_split, _USER.sub("", value)[:2000].split(","))):
                         port = port or (int(apart) if apart.isdecimal() and len(apart) < 6 else None)
                         yield Address(name, host, port, "" if source else container.name, source)
 
     def _routes(self, workload: Ref, spec: Spec) -> Iterator[Address]:
-        """Those of Spring Cloud Gateway and of nginx, in the ConfigMaps that it mounts."""
+        """Those of Spring Cloud Gateway and of nginx, in its variables, its arguments and the ConfigMaps it mounts."""
         env = {name: value for container in spec.containers for name, value in container.env.items()}
+        texts = [(_properties(each), each.name, "") for each in spec.containers]
         for name in spec.config_maps:
-            config_map = self._snapshot.get(ConfigMap, Ref("ConfigMap", workload.namespace, name))
-            for text in config_map.data.values() if config_map else ():
-                if "Path=" not in text and "_pass" not in text:
-                    continue
+            if config_map := self._snapshot.get(ConfigMap, Ref("ConfigMap", workload.namespace, name)):
+                texts += ((text, "", name) for text in config_map.data.values())
+        for text, container, source in texts:
+            if "Path=" in text or "_pass" in text:
                 text = _PLACEHOLDER.sub(lambda found: env.get(found[1], found[2] or "$"), text)
                 upstreams = re.findall(r"\bupstream +(\S+) *\{", text)
                 for path, to in (*_NGINX.findall(text), *_spring_routes(text)):
                     if (found := _split(to)) and found[0] not in upstreams:
-                        yield Address(path.rstrip("*"), *found, config_map=name)
+                        yield Address(path.rstrip("*"), *found, container, source)
 
     @cached_property
     def _by_address(self) -> dict[str, Ref]:
@@ -176,9 +193,15 @@ def _bare(name: str) -> str:
 
 def _split(value: str) -> tuple[str, int | None] | None:
     found = _ADDRESS.fullmatch(value.strip())
-    if not found or found[2].isdecimal() or found[1] in ("s3", "gs", "file", "unix"):
+    if not found or found[2].isdecimal() or found[2].lower() in _SWITCHES or found[1] in ("s3", "gs", "file", "unix"):
         return None
     return found[2].lower(), int(found[3]) if found[3] else None
+
+
+def _properties(container: Container) -> str:
+    """Spring reads SPRING_CLOUD_GATEWAY_ROUTES_0_URI as the property spring.cloud.gateway.routes.0.uri."""
+    env = sorted(each for each in container.env.items() if each[0].upper().startswith("SPRING"))
+    return "\n".join([container.command, *(f"{name.lower().replace('_', '.')}={value}" for name, value in env)])
 
 
 def _spring_routes(text: str) -> Iterator[tuple[str, str]]:

@@ -114,6 +114,7 @@ class Spec:
     config_maps: list[str]
     secrets: list[str]
     pull_secrets: list[str]
+    # As it takes effect: on the host's network, ClusterFirst is Default.
     dns_policy: str
     nameservers: list[str]
     # Addresses, by name.

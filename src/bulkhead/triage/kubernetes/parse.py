@@ -119,6 +119,7 @@ def _spec(template: Json) -> model.Spec:
     spec = _map(template, "spec")
     volumes = [each for volume in _list(spec, "volumes") for each in (volume, *_list(volume, "projected", "sources"))]
     required = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+    policy = _text(spec, "dnsPolicy") or "ClusterFirst"
 
     def named(*keys: str) -> list[str]:
         return [name for volume in volumes if (name := _text(volume, *keys))]
@@ -145,7 +146,7 @@ def _spec(template: Json) -> model.Spec:
         named("configMap", "name"),
         named("secret", "secretName") + named("secret", "name"),
         [_text(each, "name") for each in _list(spec, "imagePullSecrets")],
-        _text(spec, "dnsPolicy") or "ClusterFirst",
+        "Default" if policy == "ClusterFirst" and spec.get("hostNetwork") else policy,
         [*map(str, _list(spec, "dnsConfig", "nameservers"))],
         {str(name): _text(each, "ip") for each in _list(spec, "hostAliases") for name in _list(each, "hostnames")},
     )
@@ -169,8 +170,11 @@ def _state(status: Json) -> model.State:
 
 def _pod(common: _Common, item: Json, spec: Json, status: Json) -> model.Pod:
     statuses = (*_list(status, "initContainerStatuses"), *_list(status, "containerStatuses"))
-    states, leaving = {str(each["name"]): _state(each) for each in statuses}, "deletionTimestamp" in item["metadata"]
-    return model.Pod(*common, _spec(item), _text(spec, "nodeName"), _text(status, "phase"), leaving, states)
+    states, leaving = (
+        {str(each["name"]): _state(each) for each in statuses},
+        _time(item, "metadata", "deletionTimestamp"),
+    )
+    return model.Pod(*common, _spec(item), _text(spec, "nodeName"), _text(status, "phase"), bool(leaving), states)
 
 
 def _workload(common: _Common, item: Json, spec: Json, status: Json) -> model.Workload:

@@ -9,6 +9,8 @@ from bulkhead.triage.kubernetes.model import Workload
 from bulkhead.triage.kubernetes.snapshot import Snapshot
 
 _RECENT_SECONDS = 3600
+_SETTINGS = re.compile(r"\b(env|args|command|httpHeaders)\b")
+_PRIVATE = re.compile(r"PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|DSN|HOOK|SIG=|@(?!sha256)", re.I)
 _PLACEMENT = "resources|nodeSelector|affinity|tolerations|topologySpread|volumes|hostPort"
 # For these, a rollout is to blame only if it changed something that bears on them.
 _BEARS_ON = {
@@ -60,9 +62,9 @@ def _differences(old: object, new: object, path: str) -> Iterator[str]:
         for key in sorted({*old, *new}, key=str):
             yield from _differences(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
     elif old != new:
-        told = f"{path} was {_brief(old)}, is {_brief(new)}"
-        private = ".env" in path and re.search("PASS|SECRET|TOKEN|KEY|CREDENTIAL|://[^/]*@", told, re.I)
-        yield f"{path} changed" if private and ".envFrom" not in path else told
+        whole = f"{path} {old} {new}"
+        private = (setting := _SETTINGS.search(whole)) and _PRIVATE.search(whole, setting.end())
+        yield f"{path} changed" if private else f"{path} was {_brief(old)}, is {_brief(new)}"
 
 
 def _by_name(value: object) -> object:

@@ -148,6 +148,11 @@ class Snapshot:
         found = (self.get(Workload, Ref(kind, namespace, name)) for kind in ("Deployment", "StatefulSet", "DaemonSet"))
         return next(filter(None, found), None)
 
+    def unserved(self, service: Ref) -> Ref | None:
+        """The workload that a missing Service is named after, if it has no other."""
+        found = self.namesake(service.namespace, service.name)
+        return found.ref if found and not self.services_of(found.ref) else None
+
     def kubectl(self, namespace: str, *words: str) -> str:
         return shlex.join(["kubectl", *(("--context", self.context) if self.context else ()), "-n", namespace, *words])
 

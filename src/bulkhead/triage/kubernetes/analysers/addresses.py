@@ -15,6 +15,8 @@ from bulkhead.triage.kubernetes.model import Service, Workload
 from bulkhead.triage.kubernetes.snapshot import Snapshot
 
 _CANNOT_CONNECT = re.compile(r"refused|unavailable|timed? ?out|deadline|resolv|no such host|unknownhost|connect", re.I)
+# A fix is shown, so it must hold nothing that may be a password or a token.
+_PRIVATE = re.compile(r"[@?;#]|\w/[\w-]{16}")
 _SQL_PORTS = {1433, 3306, 5432}
 
 
@@ -50,8 +52,7 @@ def _fault(
     snapshot: Snapshot, graph: Graph, workload: Ref, address: Address, why: str, right: tuple[str, str] | None
 ) -> Fault:
     naming, failing = _complaints(snapshot, graph, workload, address)
-    source = f"ConfigMap {address.config_map}" if address.config_map else f"container {address.container}"
-    evidence = [f"{source}: {address.name} has {address}", *(f"log: {line}" for line in naming or failing)]
+    evidence = [f"{address.source}: {address.name} has {address}", *(f"log: {line}" for line in naming or failing)]
     down = any(not pod.ready and any(s.restarts for s in pod.states.values()) for pod in snapshot.pods_of(workload))
     confidence = 0.85 if naming else 0.78 if failing or down else 0.58
     fault = Fault(
@@ -61,7 +62,7 @@ def _fault(
     if not (declared and right and address.container) or workload.kind == "ReplicaSet":
         return fault
     value = next(each for each in declared.spec.containers if each.name == address.container).env[address.name]
-    if value.count(right[0]) != 1 or re.search("[@?;]", value):  # A fix is shown, so it must hold no password.
+    if value.count(right[0]) != 1 or _PRIVATE.search(value):
         return fault
     setting = f"{address.name}={value.replace(*right)}"
     return fault.fixed_by(snapshot, "set", "env", target(workload), "-c", address.container, setting)
@@ -99,17 +100,26 @@ def _other_service(snapshot: Snapshot, graph: Graph, workload: Ref, address: Add
 
 
 def _no_service(snapshot: Snapshot, graph: Graph, workload: Ref, address: Address) -> Fault | None:
-    wanted, (naming, _) = graph.meant(workload.namespace, address.host), _complaints(snapshot, graph, workload, address)
+    wanted = graph.meant(workload.namespace, address.host)
+    naming, failing = _complaints(snapshot, graph, workload, address)
     named = graph.named(workload.namespace, address.name.upper())
     if address.host in snapshot.workloads[workload].host_aliases or any(workload in snapshot.behind(s) for s in named):
         return None
     if not (wanted and snapshot.lacks(wanted)):
         why = f"which fails, though it is named after {named[0].ref}" if named else ""
-        return _fault(snapshot, graph, workload, address, why, None) if named and naming else None
-    if (bare := snapshot.namesake(wanted.namespace, wanted.name)) and not snapshot.services_of(bare.ref):
+        # A name outside the cluster is often meant. A fixed IP address is doubted even where no log names it.
+        down = (
+            failing
+            and address.host.replace(".", "").isdecimal()
+            and not any(pod.ready for pod in snapshot.pods_of(workload))
+        )
+        if not (named and (naming or down)):
+            return None
+        return replace(_fault(snapshot, graph, workload, address, why, None), symptom=not naming)
+    if bare := snapshot.unserved(wanted):
         fault = _fault(snapshot, graph, workload, address, "", None)
         cause = f"it has no Service, though {workload} calls it as {address}"
-        return replace(fault, object=bare.ref, cause=cause, kind=Kind.SERVICE_MISSING, symptom=True)
+        return replace(fault, object=bare, cause=cause, kind=Kind.SERVICE_MISSING, symptom=True)
     meant = named[0] if len(named) == 1 else graph.near(wanted)
     if not (meant or naming):
         return None

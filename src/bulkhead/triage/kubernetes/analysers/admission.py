@@ -6,6 +6,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from bulkhead.triage.finding import Ref
+from bulkhead.triage.kubernetes.analysers.dns import unresolved
 from bulkhead.triage.kubernetes.fault import Fault, Kind, some, target
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Object, Quota, Workload
@@ -86,6 +87,7 @@ def _no_room_for_services(snapshot: Snapshot, graph: Graph, quota: Quota, resour
         return  # Zero load balancers or node ports is a policy.
     workloads = [each for each in snapshot.of(Workload, namespace) if each.ref in snapshot.workloads]
     wanted = {graph.meant(namespace, to.host) for each in workloads for to in graph.addresses[each.ref]}
+    wanted |= {graph.meant(namespace, host) for each in workloads for host in unresolved(snapshot, each.ref)}
     missing = sorted(ref.name for ref in wanted if ref and ref.namespace == namespace and snapshot.lacks(ref))
     bare = [
         each.ref
@@ -97,7 +99,7 @@ def _no_room_for_services(snapshot: Snapshot, graph: Graph, quota: Quota, resour
         return
     evidence = [usage(quota, resource), *(f"{each} has ports, and no Service" for each in bare[:5])]
     if missing:
-        evidence.append(f"variables name Services that do not exist: {some(missing)}")
+        evidence.append(f"Services are called that do not exist: {some(missing)}")
     confidence = 0.88 if any(each.name in missing for each in bare) else 0.58
     cause = f"the quota has no {resource} left, and a Service that is needed does not exist"
     yield Fault(quota.ref, cause, evidence, confidence, kind=Kind.SERVICE_QUOTA, affects=tuple(bare))

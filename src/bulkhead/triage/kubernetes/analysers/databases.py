@@ -1,6 +1,7 @@
 """A database, as its clients' logs show it. Their settings are mostly in Secrets, which triage cannot read.
 
-Where one client fails while the others do not, the fault is taken to be that client's. Otherwise it is the database's.
+Where several clients fail, the fault is the database's. Where one does, it is that client's, unless the database
+speaks of its own state: often only one client is writing, or opening connections, at the time.
 """
 
 import re
@@ -28,6 +29,10 @@ _SIGNS = {
 }
 _SEARCHES = {kind: re.compile(words, re.I) for kind, words in _SIGNS.items()}
 _POOL_EMPTY = re.compile(r"connection is not available, request timed out|QueuePool limit|pool (is )?exhausted", re.I)
+_FULL = re.compile(r"too many (connections(?! for)|clients)|connection slots are reserved|max number of clients", re.I)
+_REPLICA = re.compile(r"replica|follower|slave|secondary|standby|\b(ro|read|reader|readonly)\b")
+_UNREACHED = re.compile(r"refused|timed? ?out", re.I)
+_UNSET = re.compile(r"resolve placeholder|KeyError|Failed to configure a DataSource")
 _ENGINES = {"mysql": 3306, "mariadb": 3306, "postgres": 5432, "mongo": 27017, "redis": 6379, "mssql": 1433}
 _CLIENT = re.compile(r"jdbc|Hikari|[Mm]y[Ss][Qq][Ll]|psycopg|[Pp]ostgres|[Mm]ongo")
 _SETTING = re.compile(r"(^|_)(DB|PG\w*|\w*SQL|DATABASE|DATASOURCE|POSTGRES\w*|MONGO\w*|REDIS|JDBC)(_|$)", re.I)
@@ -52,17 +57,24 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
         pod = snapshot.get(Pod, log.pod)
         if pod and snapshot.workload_of(pod) not in servers and _CLIENT.search(log.text):
             clients[pod.ref.namespace].add(snapshot.workload_of(pod))
+    # Some drivers say only which address they tried.
+    dialled = {
+        client: (Kind.DATABASE_PORT, [line])
+        for server in servers
+        for service in snapshot.services_of(server)
+        for client, line in graph.blamed.get(service.ref, {}).items()
+        if _UNREACHED.search(line) and not any(pod.ready for pod in snapshot.pods_of(client))
+    }
     failing: dict[tuple[str, Kind], dict[Ref, list[str]]] = defaultdict(dict)
     for workload in sorted(snapshot.complaints.keys() & snapshot.workloads.keys() - servers.keys()):
-        sign = _sign(snapshot, workload)
+        sign = _sign(snapshot, workload) or dialled.get(workload)
         if unbound := _unbound(snapshot, graph, workload, clients[workload.namespace], sign):
             yield unbound
         elif sign and not (sign[0] is Kind.DATABASE_PORT and unresolved(snapshot, workload)):
             failing[workload.namespace, sign[0]][workload] = sign[1]
-    for (namespace, kind), by in failing.items():
+    for (_, kind), by in failing.items():
         likely = _likely(snapshot, graph, servers, by)
-        alone = len(by) == 1 and (clients[namespace] - by.keys() or kind is not Kind.DATABASE_READ_ONLY)
-        if likely and not alone:
+        if likely and (len(by) > 1 or _is_servers(snapshot, graph, kind, *next(iter(by.items())))):
             cause = f"{_SAYS[kind][1]} {some([each.name for each in by])}"
             evidence = [f"log of {client}: {lines[-1]}" for client, lines in by.items()][:5]
             symptom = kind is Kind.DATABASE_PORT
@@ -71,6 +83,20 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
             )
         else:
             yield from (_client(snapshot, client, kind, lines, likely) for client, lines in by.items())
+    for server in servers:
+        if len(lines := [line.text for line in snapshot.complaints.get(server, ()) if _FULL.search(line.text)]) > 2:
+            yield Fault(
+                server, "it has no connections left", [f"log: {lines[-1]}"], 0.8, kind=Kind.DATABASE_CONNECTIONS
+            )
+
+
+def _is_servers(snapshot: Snapshot, graph: Graph, kind: Kind, client: Ref, lines: list[str]) -> bool:
+    """Whether what a single client was told is the database's fault."""
+    if kind is not Kind.DATABASE_READ_ONLY:
+        return bool(_FULL.search(lines[-1]))
+    # One that was given a replica's address, or a user that may only read, often fails as it starts.
+    misled = "command denied" in lines[-1] or any(_REPLICA.search(each.host) for each in graph.addresses[client])
+    return not misled and all(pod.ready for pod in snapshot.pods_of(client))
 
 
 def _engine(spec: Spec) -> int | None:
@@ -108,6 +134,8 @@ def _unbound(
     spec, down = snapshot.workloads[workload], not all(pod.ready for pod in snapshot.pods_of(workload))
     if not (sign or (down and workload in clients)) or _secrets(spec):
         return None
+    lines = sign[1] if sign else [line for host, line in unresolved(snapshot, workload).items() if _CLIENT.search(host)]
+    lines = lines or [line.text for line in snapshot.complaints[workload] if _UNSET.search(line.text)]
     if any(_SETTING.search(name) for each in spec.containers for name in graph.variables(workload.namespace, each)):
         return None
     before = [name for each in snapshot.owned_by(Workload, workload) for name in _secrets(each.spec)]
@@ -115,9 +143,9 @@ def _unbound(
     if not before and len(peers) < max(2, len(clients) / 2):
         return None
     evidence = [f"an earlier revision had the Secret {before[0]}" if before else f"{some(peers)} each have a Secret"]
-    evidence += (f"log: {line}" for line in (sign[1][-2:] if sign else ()))
+    evidence += (f"log: {line}" for line in lines[-2:])
     cause = "no Secret is bound to it, so it has no settings for its database, and falls back on its defaults"
-    return Fault(workload, cause, evidence, 0.82 if sign else 0.62, kind=Kind.SECRET)
+    return Fault(workload, cause, evidence, 0.82 if lines else 0.62, kind=Kind.SECRET)
 
 
 def _secrets(spec: Spec) -> list[str]:
@@ -131,7 +159,8 @@ def _likely(snapshot: Snapshot, graph: Graph, servers: dict[Ref, int], failing: 
     ports = {port for name, port in _ENGINES.items() if name in said}
     near = [ref for ref, port in servers.items() if ref in called or ref.namespace == namespace]
     near = [ref for ref in near if not ports or servers[ref] in ports]
-    others = [each.ref.name for each in snapshot.of(Workload, namespace) if each.ref not in (*failing, *near)]
+    involved = {*failing, *near}
+    others = [each.ref.name for each in snapshot.of(Workload, namespace) if each.ref not in involved]
 
     def order(server: Ref) -> tuple[bool, bool, bool]:
         named = any(client.name in server.name for client in failing)

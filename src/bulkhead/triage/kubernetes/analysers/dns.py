@@ -15,12 +15,13 @@ _UNRESOLVED = re.compile(
     rf"UnknownHostException: (?:[Ff]ailed to resolve )?{_HOST}"
     rf"|lookup {_HOST}(?: on \S+)?: (?:no such|server mis|.*timeout)"
     rf"|(?:ENOTFOUND|EAI_AGAIN) {_HOST}"
-    rf"|(?:[Uu]nable to|[Ff]ailed to|not) (?:resolve|translate)(?: host(?: name)?:?)? {_HOST}"
+    rf"|(?:[Uu]nable to|[Ff]ailed to|not) (?:resolve|translate)(?: host(?: name)?:?)? (?!placeholder){_HOST}"
     rf"|DNS resolution failed for {_HOST}|host not found in upstream {_HOST}|Unknown (?:MySQL )?server host {_HOST}"
     rf"|(?:host=|server on ){_HOST}.{{0,200}}(?:name resolution|not known|does not resolve)"
 )
 # What a client says of a name that its service registry does not have.
 _UNREGISTERED = re.compile(rf"(?:No servers available for service:|[Uu]nable to find instance for) {_HOST}")
+_DISCONNECTED = re.compile(r"connect|unavailable|resol[uv]", re.I)
 
 
 def unresolved(snapshot: Snapshot, workload: Ref, words: re.Pattern[str] = _UNRESOLVED) -> dict[str, str]:
@@ -31,6 +32,8 @@ def unresolved(snapshot: Snapshot, workload: Ref, words: re.Pattern[str] = _UNRE
 
 def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
     unwell = {snapshot.workload_of(pod) for pod in snapshot.unwell if not pod.ready}
+    # The cluster's resolvers, the first being the address of NodeLocal DNSCache.
+    usual = {"169.254.20.10", *(each.address for each in snapshot.of(Service, "kube-system"))}
     failing: dict[Ref, dict[Ref, str]] = defaultdict(dict)
     for workload, spec in snapshot.workloads.items():
         names = unresolved(snapshot, workload)
@@ -38,7 +41,9 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
         lines = [f"log: {line}" for line in names.values()][:3]
         own = _own_settings(graph, workload, spec)
         calls_inside = any(graph.service(workload.namespace, each.host) for each in graph.addresses[workload])
-        if own and (services or (workload in unwell and calls_inside)):
+        cut_off = sum(bool(_DISCONNECTED.search(line.text)) for line in snapshot.complaints.get(workload, ())) > 2
+        suspect = calls_inside and (workload in unwell or cut_off) and usual.isdisjoint(spec.nameservers[:1])
+        if own and (services or suspect):
             cause = f"it cannot resolve the cluster's names, because {own}"
             yield Fault(workload, cause, [own, *lines], 0.88 if services else 0.7, kind=Kind.DNS)
             continue
@@ -46,12 +51,13 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
             if _has_records(snapshot, service) and _lasting(snapshot, workload, names[host], service):
                 failing[service.ref][workload] = names[host]
         yield from _strangers(snapshot, graph, workload, names.keys() - services.keys(), names)
-    yield from _spread(snapshot, failing)
+    yield from _spread(snapshot, graph, failing)
 
 
 def _own_settings(graph: Graph, workload: Ref, spec: Spec) -> str | None:
     if spec.dns_policy in ("None", "Default"):
-        return f"its dnsPolicy is {spec.dns_policy}{f', with {some(spec.nameservers)}' if spec.nameservers else ''}"
+        servers = f", with {some(spec.nameservers)}" if spec.nameservers else ""
+        return f"its dnsPolicy in effect is {spec.dns_policy}{servers}"
     pinned = [f"{host} to {to}" for host, to in spec.host_aliases.items() if graph.service(workload.namespace, host)]
     return f"its hostAliases pin {some(pinned)}" if pinned else None
 
@@ -63,9 +69,9 @@ def _has_records(snapshot: Snapshot, service: Service) -> bool:
 
 def _lasting(snapshot: Snapshot, workload: Ref, text: str, service: Service) -> bool:
     """A client that started before the Service existed remembers that answer for a while."""
-    age = min(snapshot.age(line.when) for line in snapshot.complaints[workload] if line.text == text)
-    down = not any(pod.ready for pod in snapshot.pods_of(workload))
-    return (down or age < 90) and (not service.created or snapshot.age(service.created) - age > 90)
+    ages = [snapshot.age(line.when) for line in snapshot.complaints[workload] if line.text == text]
+    age, down = min(ages), not any(pod.ready for pod in snapshot.pods_of(workload))
+    return (down or age < 90 or len(ages) > 2) and (not service.created or snapshot.age(service.created) - age > 90)
 
 
 def _strangers(
@@ -78,6 +84,10 @@ def _strangers(
     known = {each.host for ref in asking for each in graph.addresses.get(ref, ())}
     for host in sorted({*hosts, *unregistered} - known):
         if (wanted := graph.meant(workload.namespace, host)) and snapshot.lacks(wanted):
+            if bare := snapshot.unserved(wanted):
+                cause, evidence = f"it has no Service, though {workload} calls it as {host}", [f"log: {said[host]}"]
+                yield Fault(bare, cause, evidence, 0.82, kind=Kind.SERVICE_MISSING, symptom=True)
+                continue
             near, gateway = graph.near(wanted), graph.is_gateway(workload)
             cause = f"it calls {host}, and there is no such Service{f'; there is {near.ref.name}' if near else ''}"
             kind = Kind.MISROUTE if gateway else Kind.ADDRESS if host in unregistered else Kind.DNS
@@ -86,7 +96,13 @@ def _strangers(
             yield Fault(workload, cause, [f"log: {said[host]}"], confidence, kind=kind)
 
 
-def _spread(snapshot: Snapshot, failing: dict[Ref, dict[Ref, str]]) -> Iterator[Fault]:
+def _sole_caller(snapshot: Snapshot, graph: Graph, client: Ref, name: Ref) -> bool:
+    """Whether it otherwise works, and no other workload is in a place to miss the name."""
+    ready = any(pod.ready for pod in snapshot.pods_of(client))
+    return ready and graph.askers.get(name) == {client}
+
+
+def _spread(snapshot: Snapshot, graph: Graph, failing: dict[Ref, dict[Ref, str]]) -> Iterator[Fault]:
     """These Services exist, so the fault is in what the failures have in common."""
     clients = sorted({client for by in failing.values() for client in by})
     evidence = [f"log of {client}: {line}" for by in failing.values() for client, line in by.items()][:5]
@@ -96,7 +112,7 @@ def _spread(snapshot: Snapshot, failing: dict[Ref, dict[Ref, str]]) -> Iterator[
         resolver = resolvers[0] if resolvers else Ref("Service", "kube-system", "kube-dns")
         cause = f"the cluster's DNS fails: {len(clients)} workloads cannot resolve {names}"
         yield Fault(resolver, cause, evidence, 0.75, kind=Kind.DNS, affects=tuple(clients))
-    elif len(failing) > 1 or (clients and len(clients) == 1 and not any(p.ready for p in snapshot.pods_of(clients[0]))):
+    elif len(failing) > 1 or (len(clients) == 1 and not _sole_caller(snapshot, graph, clients[0], *failing)):
         cause = f"it cannot resolve {names}, though the cluster has that name and no other workload complains"
         yield Fault(clients[0], cause, evidence, 0.75, kind=Kind.DNS, symptom=True, suspects=resolvers)
     elif failing and (service := snapshot.get(Service, next(iter(failing)))):

@@ -11,7 +11,7 @@ from bulkhead.triage.kubernetes.model import Pod, Route, Service
 from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
 
 # A line of an access log, in the common format. Beyond three segments, a path is mostly identifiers.
-_REQUEST = re.compile(r'"[A-Z]+ ((?:/[^/\s?"]*){1,3})\S* HTTP/[\d.]+" (\d{3}) ')
+_REQUEST = re.compile(r'"[A-Z]+ ((?:/[^/\s?"]*+){1,3}+)\S*+ HTTP/[\d.]+" (\d{3}) ')
 # What a gateway answers when it has no route, or the route has no server.
 _UNROUTED = {404, 503}
 _FEWEST = 3
@@ -34,10 +34,11 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
         # Whether this gateway's paths are, as a rule, named after the Services that they lead to.
         orderly = sum(kept) >= max(_FEWEST, 0.75 * len(kept))
         yield from filter(None, (_route(snapshot, graph, gateway, each, answers, orderly) for each in routes))
+    served = {path.rpartition("/")[0] for (_, path), statuses in answers.items() if 200 in statuses}
     for (logger, path), statuses in answers.items():
         near = [each for each in gateways if each in graph.callees.get(logger, ())] or [logger] * (logger in gateways)
         if near and statuses.total() >= _FEWEST and statuses.keys() <= _UNROUTED:
-            yield from _lost(snapshot, graph, near[0], path, statuses)
+            yield from _lost(snapshot, graph, near[0], path, statuses, served)
 
 
 def _backends(snapshot: Snapshot, graph: Graph, route: Route) -> Iterator[Fault]:
@@ -101,19 +102,25 @@ def _route(
         why = f"though the path is named after {named[0].ref.name}"
     else:
         return None
-    evidence = [f"ConfigMap {route.config_map}: {route.name} goes to {route}"]
+    evidence = [f"{route.source}: {route.name} goes to {route}"]
     evidence += [f"requests for {route.name} were answered {_told(statuses)}"] * failing
     cause = f"it routes {route.name} to {route}, {why}"
     return Fault(gateway, cause, evidence, 0.85 if failing else 0.58, kind=Kind.MISROUTE)
 
 
-def _lost(snapshot: Snapshot, graph: Graph, gateway: Ref, path: str, statuses: Counter[int]) -> Iterator[Fault]:
+def _lost(
+    snapshot: Snapshot, graph: Graph, gateway: Ref, path: str, statuses: Counter[int], served: set[str]
+) -> Iterator[Fault]:
     routes, evidence = graph.routes.get(gateway, []), [f"requests for {path} were answered {_told(statuses)}"]
     # Scanners ask for all sorts of paths, but not for one that looks like the gateway's own.
     alike = path.count("/") > 1 and any(each.name.startswith(f"{path.rpartition('/')[0]}/") for each in routes)
     if alike and not any(_takes(each, path) for each in routes):
         yield Fault(gateway, f"it has no route for {path}, which is being asked for", evidence, 0.7, kind=Kind.MISROUTE)
-    for service in _named(graph, gateway.namespace, path)[:1]:
+    named = _named(graph, gateway.namespace, path)
+    # With no routes to read, the paths that are served show what its own look like.
+    if not (routes or named) and path.count("/") > 2 and path.rpartition("/")[0] in served:
+        yield Fault(gateway, f"every request for {path} fails", evidence, 0.5, kind=Kind.MISROUTE, symptom=True)
+    for service in named[:1]:
         behind = tuple(snapshot.behind(service))
         if any(pod.ready for workload in behind for pod in snapshot.pods_of(workload)):
             cause = f"every request for {path} fails, though {service.ref} has ready pods, so they seem to go astray"

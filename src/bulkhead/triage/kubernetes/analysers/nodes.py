@@ -13,9 +13,10 @@ from bulkhead.triage.kubernetes.snapshot import Snapshot
 
 _RUNTIMES = ("containerd", "crio", "docker")
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
+_LEAVING = {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
 # A scheduler that runs places or refuses a pod in far fewer seconds.
 _UNTOUCHED = 30
-_DAY = 86_400
+_JOINING, _DAY = 300, 86_400
 
 
 def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
@@ -27,7 +28,11 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
     for node in snapshot.of(Node):
         pods = hosted[node.ref.name]
         stopped = [unit for unit in sorted(used) if snapshot.units.get((node.ref.name, unit)) is False]
-        if found := _down(snapshot, node, stopped) or _proxy(snapshot, node, stopped, pods) or _short(node):
+        # A node is not ready for a while as it joins, and as an autoscaler takes it away.
+        passing = (node.created and snapshot.age(node.created) < _JOINING) or _LEAVING & {t.key for t in node.taints}
+        if passing and node.condition("Ready").status in ("False", "Unknown"):
+            continue
+        if found := _down(node, stopped) or _proxy(snapshot, node, stopped, pods) or _short(node):
             affects = tuple(sorted({snapshot.workload_of(pod) for pod in pods}))
             evidence = [*found.evidence, *map(str, snapshot.events(node.ref)[-2:])]
             evidence += [f"it runs pods of {some([each.name for each in affects])}"] * bool(affects)
@@ -36,7 +41,7 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
     yield from _control_plane(snapshot, hosted[""])
 
 
-def _down(snapshot: Snapshot, node: Node, stopped: list[str]) -> Fault | None:
+def _down(node: Node, stopped: list[str]) -> Fault | None:
     ready = node.condition("Ready")
     down = ready.status in ("False", "Unknown")
     evidence = [f"Ready is {ready.status}: {ready.reason}: {ready.message}"] * down
@@ -50,7 +55,7 @@ def _down(snapshot: Snapshot, node: Node, stopped: list[str]) -> Fault | None:
         kind, cause = Kind.KUBELET, "its kubelet is not running"
     elif ready.status == "Unknown":
         kind, cause = Kind.KUBELET, "its kubelet has stopped reporting: it is down, or the node is off or cut off"
-    elif down and snapshot.age(node.created) > 300:
+    elif down:
         kind, cause = Kind.NODE, f"it is not ready: {ready.message}"
     else:
         return None

@@ -14,7 +14,8 @@ _OTHER_PROTOCOL = re.compile(
     r"|Unimplemented|not implement the grpc|transport connection broken"
 )
 _NOT_SERVED = re.compile(r"statuscode: (40[0-5]|415|426)")
-_ANSWERED = re.compile(r"statuscode|unhealthy|NOT_SERVING")
+# A mesh that probes on the kubelet's behalf says 500 for whatever goes wrong.
+_ANSWERED = re.compile(r"statuscode: (?!500)|unhealthy|NOT_SERVING")
 # Few programs start in fewer seconds than this.
 _HASTY = 15
 
@@ -24,11 +25,27 @@ def kills(snapshot: Snapshot, pod: Pod, container: Container) -> list[Event]:
     return [e for e in snapshot.events(pod.ref, "Killing") if said in e.message and snapshot.age(e.last) < RECENT]
 
 
+def oom_killed(snapshot: Snapshot, state: State) -> bool:
+    return state.exit_reason == "OOMKilled" and (
+        not (state.running or state.ready) or snapshot.age(state.ended) < RECENT
+    )
+
+
+def warming(snapshot: Snapshot, pod: Pod, container: Container, state: State) -> bool:
+    """Whether it is still within the time that its startup probe gives it."""
+    probe = container.probes.get("startup")
+    if not (probe and state.running) or state.ready or state.restarts or snapshot.age(state.started) > probe.patience:
+        return False
+    failures = (each for each in snapshot.events(pod.ref, "Unhealthy") if each.container in ("", container.name))
+    return all(each.message.startswith("Startup") for each in failures)
+
+
 def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
     for pod in snapshot.unwell:
         for container, state in snapshot.containers(pod):
             faults = (_probe(snapshot, pod, container, state, role) for role in container.probes)
-            if state.exit_reason != "OOMKilled" and (fault := next(filter(None, faults), None)):
+            excused = oom_killed(snapshot, state) or warming(snapshot, pod, container, state)
+            if not excused and (fault := next(filter(None, faults), None)):
                 yield fault
 
 
@@ -56,7 +73,7 @@ def _probe(snapshot: Snapshot, pod: Pod, container: Container, state: State, rol
         return in_pod(snapshot, pod, kind, f"{name} {why}, so it {effect}", evidence, confidence)
 
     others = [each for other, each in container.probes.items() if other != role]
-    if _stray(snapshot, pod, container, probe) and not (_NOT_SERVED.search(said) or _OTHER_PROTOCOL.search(said)):
+    if _stray(snapshot, pod, container, probe) and not (_ANSWERED.search(said) or _OTHER_PROTOCOL.search(said)):
         ports = some([str(each.number) for each in container.ports])
         why = f"asks port {probe.port}, while the container serves on {ports}"
         # A port need not be declared, and one that two probes share is probably meant.
@@ -84,6 +101,10 @@ def _stray(snapshot: Snapshot, pod: Pod, container: Container, probe: Probe) -> 
     """Whether nothing but the probe knows of its port."""
     if not (probe.port and container.ports) or any(each.port(probe.port) for each in pod.spec.containers):
         return False
+    # Where the same probe passes in another pod, something listens there.
+    others = (each for each in snapshot.pods_of(snapshot.workload_of(pod))[:20] if each.ready and each is not pod)
+    if any(c.probes.get("readiness") == probe for each in others for c, _ in snapshot.containers(each)):
+        return False
     targets = [port.target for service in snapshot.services_of(snapshot.workload_of(pod)) for port in service.ports]
     settings = " ".join((container.command, *(value for value in container.env.values() if len(value) < 100)))
     own = re.findall(r"(?<![a-z.]:)\b\d+\b", settings)  # Not the port in another host's address.
@@ -105,9 +126,8 @@ def _misspoken(snapshot: Snapshot, pod: Pod, container: Container, probe: Probe,
     spoken = {name.partition("-")[0] for name in names}
     spoken |= {each.speaks for each in container.probes.values() if each.port == probe.port and each is not probe}
     spoken &= {"http", "https", "grpc", "redis", "mysql", "mongo"}
-    # A mesh that probes on the kubelet's behalf says 500 for whatever goes wrong.
-    answered = _ANSWERED.search(said.replace("statuscode: 500", ""))
-    if spoken and probe.speaks not in spoken and not answered and "refused" not in said.rpartition("probe failed")[2]:
+    unexplained = not _ANSWERED.search(said) and "refused" not in said.rpartition("probe failed")[2]
+    if spoken and probe.speaks not in spoken and unexplained:
         return f"speaks {probe.speaks} to port {probe.port}, which is declared as {some(sorted(spoken))}"
     return None
 

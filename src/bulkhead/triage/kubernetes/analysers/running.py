@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bulkhead.triage.kubernetes.analysers.probes import kills
+from bulkhead.triage.kubernetes.analysers.probes import kills, oom_killed, warming
 from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod, some, target
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Container, Pod, State, Workload
@@ -12,7 +12,8 @@ from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
 from bulkhead.wire.words import MIB
 
 _NO_MEMORY = re.compile(r"OOM-?killed|cannot allocate memory|OutOfMemoryError|out of memory|memory limit too low", re.I)
-_IN_USE = re.compile(r"address (already )?in use|EADDRINUSE|port \d+ (was|is) already in use", re.I)
+_IN_USE = re.compile(r"address (already )?in use|EADDRINUSE|port \d+ (was|is) already in use|PortInUse", re.I)
+_LISTENS = re.compile(r"(?:listen|http\.server|httpd|\bnc(?:at)? +-\w*l)\D{0,20}(?:0\.0\.0\.0\D)?(\d+)", re.I)
 _NO_ACCESS = re.compile(r"permission denied|EACCES|operation not permitted|read-only file system|AccessDeniedExc", re.I)
 # A pod that is merely slow to start is no finding, and one that has warnings gets less time.
 _PATIENCE, _PATIENCE_WARNED = 300, 60
@@ -31,13 +32,17 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
     for workload in snapshot.of(Workload):
         if workload.ref.kind in ("Deployment", "StatefulSet") and not workload.wanted:
             yield from _no_replicas(snapshot, graph, workload)
+    for ref, lines in snapshot.complaints.items():
+        if len(found_in := [line.text for line in lines if "java.lang.OutOfMemoryError" in line.text]) > 1:
+            yield Fault(ref, "it runs out of memory", [f"log: {found_in[-1]}"], 0.7, kind=Kind.MEMORY_KILL)
 
 
 def crashing(snapshot: Snapshot, state: State) -> bool:
     if state.waiting == "CrashLoopBackOff":
         return True
     again = state.restarts > (2 if state.ready else 1 if state.running else 0)
-    return again and bool(state.exit_code) and not (state.ready and snapshot.age(state.ended) > RECENT / 3)
+    over = state.running and snapshot.age(state.ended) > (RECENT / 3 if state.ready else RECENT)
+    return again and bool(state.exit_code) and not over
 
 
 def _where(pod: Pod, container: Container, state: State) -> str:
@@ -49,7 +54,7 @@ def _where(pod: Pod, container: Container, state: State) -> str:
 def _memory(snapshot: Snapshot, pod: Pod, container: Container, state: State) -> Fault | None:
     limit, evidence = container.limits.get("memory", ""), [_where(pod, container, state)]
     at = f"at its limit of {limit}" if limit else "for want of the node's memory"
-    if state.exit_reason == "OOMKilled" and (not state.ready or snapshot.age(state.ended) < RECENT):
+    if oom_killed(snapshot, state):
         cause = f"container {container.name} is OOMKilled {at}{', in a crash loop' * crashing(snapshot, state)}"
         return in_pod(snapshot, pod, Kind.MEMORY_KILL, cause, evidence, 0.72 if state.ready else 0.86)
     if state.running or state.ready:
@@ -77,7 +82,7 @@ def _crash(snapshot: Snapshot, pod: Pod, container: Container, state: State) -> 
         return in_pod(snapshot, pod, kind, cause, [*evidence, *(f"log: {line}" for line in lines[-3:])], confidence)
 
     lines = [*filter(_IN_USE.search, alarms or ending)]
-    rivals = _rivals(pod, container, guessing=bool(lines or not alarms))
+    rivals = _rivals(pod, container)
     if lines or (rivals and looping):
         others = [each.name for each in pod.spec.containers if each.name != container.name and not each.init]
         holder = f"container {some(rivals or others)} of the same pod" if others else "another process"
@@ -93,16 +98,20 @@ def _crash(snapshot: Snapshot, pod: Pod, container: Container, state: State) -> 
         return fault(Kind.MOUNT_PERMISSION, cause, lines, 0.84)
     if lines := [*filter(_NO_MEMORY.search, ending)]:
         return fault(Kind.MEMORY_KILL, f"{name} runs out of memory, in a crash loop: {lines[-1][:300]}", lines, 0.84)
+    # The runtime says OOMKilled only for the container's first process, and not always then.
+    if state.exit_code == 137 and "memory" in container.limits and not container.probes.keys() - {"readiness"}:
+        cause = f"{name} is killed again and again, probably at its limit of {container.limits['memory']}"
+        return fault(Kind.MEMORY_KILL, cause, [], 0.72)
     lines = [line.text for line in logs[0].alarms] or ending if logs else ending
     why = f": {lines[-1][:300]}" if lines else f", exiting with status {state.exit_code}"
     return fault(Kind.CRASH, f"{name} is in a crash loop{why}", lines, 0.65 if state.ready else 0.8)
 
 
-def _rivals(pod: Pod, container: Container, *, guessing: bool) -> list[str]:
-    """The pod's other containers that declare one of its ports. As a guess, a port in a command counts too."""
+def _rivals(pod: Pod, container: Container) -> list[str]:
+    """The pod's other containers that declare one of its ports, or whose command listens there."""
 
     def takes(one: Container, other: Container) -> bool:
-        listens = re.findall(r"(?<!localhost:)(?<!127\.0\.0\.1:)\b\d+\b", other.command) if guessing else []
+        listens = _LISTENS.findall(other.command)
         declared = [(each.number, each.protocol) for each in other.ports]
         return any((port.number, port.protocol) in declared or str(port.number) in listens for port in one.ports)
 
@@ -111,25 +120,30 @@ def _rivals(pod: Pod, container: Container, *, guessing: bool) -> list[str]:
 
 
 def _unready(snapshot: Snapshot, pod: Pod) -> Iterator[Fault]:
+    if any(warming(snapshot, pod, *each) for each in snapshot.containers(pod)):
+        return
     ready, warnings = pod.condition("Ready"), snapshot.events(pod.ref)
     probes = (probe for container, _ in snapshot.containers(pod) for probe in container.probes.values())
     delay = max((probe.delay for probe in probes), default=0)
-    overdue = snapshot.age(pod.created) > delay + (_PATIENCE_WARNED if warnings else _PATIENCE)
-    if ready.status == "False" and (overdue or not pod.created or sum(each.count for each in warnings) > 10):
+    # A program refuses its probe until it listens.
+    telling = sum(each.count for each in warnings if each.reason != "Unhealthy" or "refused" not in each.message)
+    overdue = snapshot.age(pod.created) > delay + (_PATIENCE_WARNED if telling else _PATIENCE)
+    if ready.status == "False" and (overdue or not pod.created or telling > 10):
         cause = f"its pods do not get ready{f': {warnings[-1].message}' if warnings else ''}"
         yield in_pod(snapshot, pod, Kind.UNREADY, cause, [f"pod {pod.ref.name} is not Ready"], 0.6)
 
 
 def _no_replicas(snapshot: Snapshot, graph: Graph, workload: Workload) -> Iterator[Fault]:
-    """Zero is often meant. It is a fault where it has callers, and a lead where it has just left a Service empty."""
+    """Zero is often meant. It counts where its callers complain, or it has just left a Service empty."""
     services = snapshot.services_of(workload.ref)
     if any(snapshot.pods_of(each) for service in services for each in snapshot.behind(service) if each != workload.ref):
         return
     scaled = snapshot.events(workload.ref, "ScalingReplicaSet")[-1:]
     since = scaled[0].last if scaled else workload.changed or workload.created
     missed = [(by, line) for service in services for by, line in graph.blamed.get(service.ref, {}).items()]
-    callers = sorted(each.name for each in graph.callers.get(workload.ref, ()) if snapshot.pods_of(each))
-    if not (callers or (services and snapshot.age(since) < 4 * RECENT)):
+    calling = [each for each in graph.callers.get(workload.ref, ()) if snapshot.pods_of(each)]
+    callers = sorted(each.name for each in calling)
+    if not (any(map(snapshot.complaints.get, calling)) or (services and snapshot.age(since) < 4 * RECENT)):
         return
     evidence = [*(f"{service.ref} has no endpoints" for service in services[:1]), *map(str, scaled)]
     evidence += [f"it is called by {some(callers)}"] * bool(callers)

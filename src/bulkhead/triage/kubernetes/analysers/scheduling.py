@@ -25,6 +25,8 @@ _REASONS = (
     (r"taint", Kind.TAINT, "it does not tolerate the nodes' taints"),
     (r"were unschedulable", Kind.CORDON, "the nodes are cordoned"),
 )
+# Seconds in which an autoscaler that has promised a node should bring it.
+_NEW_NODE = 300
 _NODE_DOWN = re.compile(r"node\.kubernetes\.io/(not-ready|unreachable|\w+-pressure|network-unavailable)")
 
 
@@ -40,6 +42,8 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
     for pod in snapshot.unwell:
         said = refusal(snapshot, pod)
         if not said or re.search("persistentvolumeclaim|persistent volumes to bind", said, re.I):
+            continue
+        if snapshot.events(pod.ref, "TriggeredScaleUp", "Nominated") and snapshot.age(pod.created) < _NEW_NODE:
             continue
         kind, why, facts = _sift(pod.spec, snapshot.of(Node), said) or _as_said(pod.spec, snapshot.of(Node), said)
         cause = f"its pods cannot be scheduled{f', because {why}' if why else ''}: {said}"

@@ -8,15 +8,18 @@ from difflib import SequenceMatcher
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes.fault import Fault, Kind, some, spell, swap, target, until
 from bulkhead.triage.kubernetes.graph import Graph
-from bulkhead.triage.kubernetes.model import Container, Endpoints, Labels, Pod, Service, ServicePort, Workload
-from bulkhead.triage.kubernetes.snapshot import Snapshot
+from bulkhead.triage.kubernetes.model import Container, Endpoints, Labels, Pod, Route, Service, ServicePort, Workload
+from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
 
 # Seconds in which the pods of a new Service may not be ready yet.
 _PATIENCE = 60
+_SIDE_DOOR = re.compile("metric|prom|health|probe|admin|debug|pprof")
+_OVER_TCP = re.compile("http|grpc|tcp|web")
 
 
 def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
     served = {(each.ref.namespace, each.service) for each in snapshot.of(Endpoints) if each.ready}
+    routed = {backend.service for route in snapshot.of(Route) for backend in route.backends}
     for service in snapshot.of(Service):
         namespace, blamed = service.ref.namespace, graph.blamed.get(service.ref, {})
         if service.external:
@@ -28,7 +31,10 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
             found = Fault(service.ref, cause, [], 0.7, kind=Kind.SERVICE_SELECTOR)
         else:
             continue
-        if found:
+        # Charts and operators leave Services that nothing stands behind, and that nobody calls.
+        wanted = blamed or service.ref in routed or service.ref in graph.askers
+        idle = not wanted and snapshot.age(service.changed or service.created) > 4 * RECENT
+        if found and not (idle and found.confidence < 0.4):
             evidence = [*found.evidence, *(f"log of {by}: {line}" for by, line in sorted(blamed.items())[:2])]
             confidence = (
                 min(max(found.confidence + 0.05, 0.7), 0.85) if blamed and not found.symptom else found.confidence
@@ -57,13 +63,17 @@ def _selector(snapshot: Snapshot, service: Service) -> Fault | None:
     if not (meant := _meant(snapshot, service, namesake)):
         return fault
     workload, labels = meant
+    fault = replace(
+        fault, evidence=[*fault.evidence, f"the pods of {workload} have {spell(labels)}"], affects=(workload,)
+    )
+    # A label that its pods get one by one, such as a leader's role, must stay. An operator would put its own back.
+    if service.owner or (workload.kind == "StatefulSet" and selector.keys() - labels.keys()):
+        return replace(fault, confidence=0.7)
     slices = ("get", "endpointslices", "-l", f"kubernetes.io/service-name={name.name}")
     ready = snapshot.kubectl(name.namespace, *slices, "-o", "jsonpath={.items[*].endpoints[*].conditions.ready}")
     return replace(
         fault,
-        evidence=[*fault.evidence, f"the pods of {workload} have {spell(labels)}"],
         confidence=0.8,
-        affects=(workload,),
         fix=snapshot.kubectl(name.namespace, *swap(name, "/spec/selector", selector, labels)),
         check=until(ready, "true", f"{name} has ready endpoints"),
     )
@@ -78,7 +88,9 @@ def _meant(snapshot: Snapshot, service: Service, namesake: Workload | None) -> t
         wrong = [key for key, value in selector.items() if pod.labels.get(key) != value]
         if pod.live and pod.ready and len(wrong) == 1 and (has := pod.labels.get(wrong[0])):
             alike = SequenceMatcher(None, selector[wrong[0]], has)
-            if service.ref.name == has or (alike.quick_ratio() >= 0.85 and alike.ratio() >= 0.85):
+            # Another number is another replica or release.
+            sibling = re.sub(r"\d+", "0", has) == re.sub(r"\d+", "0", selector[wrong[0]])
+            if service.ref.name == has or (not sibling and alike.quick_ratio() >= 0.85 and alike.ratio() >= 0.85):
                 found[snapshot.workload_of(pod)] = {key: pod.labels[key] for key in selector}
     return next(iter(found.items())) if len(found) == 1 else None
 
@@ -103,18 +115,26 @@ def _ports(snapshot: Snapshot, service: Service) -> Fault | None:
     declared = sorted({(port.number, port.protocol) for each in own for port in each.ports})
     offered = f"its pods declare {some([f'{number}/{protocol}' for number, protocol in declared]) or 'no ports'}"
     served = [_serves(own, port) or any(each.port(port.target) for each in containers) for port in service.ports]
+    # What is declared is only a note. A probe shows that something listens there, over TCP.
+    probed = {found.number for c in own for probe in c.probes.values() if (found := c.port(probe.port))}
+    main = {each.number for c in own for each in c.ports if not _SIDE_DOOR.search(each.name)}
     for index, port in enumerate(service.ports if containers else ()):
         there = [each for c in containers for each in c.ports if port.target in (each.number, each.name)]
         paired = any(other.target == port.target and other.protocol != port.protocol for other in service.ports)
         if there and not paired and all(each.protocol != port.protocol for each in there):
             cause = f"its port {port.number} forwards {port.protocol}, while its pods listen for {there[0].protocol}"
             fault = Fault(service.ref, cause, [offered], 0.8, kind=Kind.SERVICE_PROTOCOL)
+            # TCP is what a declaration says when it says nothing.
+            if there[0].protocol == "TCP" and there[0].number not in probed and not _OVER_TCP.search(port.name):
+                return replace(fault, confidence=0.55)
             return _changed(snapshot, fault, index, "protocol", port.protocol, there[0].protocol)
         # Where another port works, one that is not declared is usually a side door, such as for metrics.
-        if not served[index] and not any(served) and not service.headless:
+        if not (any(served) or service.headless) and (main or isinstance(port.target, str)):
             cause = f"its port {port.number} forwards to {port.target}, which is no port of its pods"
             fault = Fault(service.ref, cause, [offered], 0.8, kind=Kind.SERVICE_PORT)
-            if len(declared) == len(service.ports) == 1:
+            if isinstance(port.target, int) and not main & {*probed, port.number}:
+                return replace(fault, confidence=0.55)
+            if len(declared) == len(service.ports) == len(main) == 1:
                 return _changed(snapshot, fault, index, "targetPort", port.target, declared[0][0])
             return fault
     return None

@@ -20,6 +20,11 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
             continue
         cause, evidence = f"its pods cannot be scheduled: {said}", [f"pod {pod.ref.name} is Pending"]
         waiting = in_pod(snapshot, pod, Kind.CLAIM_UNBOUND, cause, evidence, 0.8)
+        claims = (
+            snapshot.get(Claim, Ref("PersistentVolumeClaim", pod.ref.namespace, name)) for name in pod.spec.claims
+        )
+        if pod.spec.claims and all(claim and _on_its_way(snapshot, claim) for claim in claims):
+            continue
         found = []
         for name in pod.spec.claims:
             ref = Ref("PersistentVolumeClaim", pod.ref.namespace, name)
@@ -28,6 +33,13 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
             elif f'"{name}" not found' in said or snapshot.lacks(ref):
                 found.append(_missing(snapshot, waiting, ref))
         yield from found or [waiting]
+
+
+def _on_its_way(snapshot: Snapshot, claim: Claim) -> bool:
+    """Whether it is new, and its class makes volumes and has not failed to."""
+    found = snapshot.get(StorageClass, Ref("StorageClass", "", claim.storage_class))
+    new = claim.created and snapshot.age(claim.created) < 60 and not (claim.selector or snapshot.events(claim.ref))
+    return bool(found and found.provisions and new and (claim.phase == "Bound" or not claim.volume))
 
 
 def _missing(snapshot: Snapshot, waiting: Fault, claim: Ref) -> Fault:
