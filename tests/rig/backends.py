@@ -155,11 +155,11 @@ class Backends:
             f"{part}.port{grpc}": free_port() for part in ("master", "volume", "filer", "s3") for grpc in ("", ".grpc")
         }
         options = "-dir=. -ip=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=64 -volume.max=500"
-        options += " -master.raftHashicorp -master.electionTimeout=1s -s3 -s3.config=s3.json -s3.port.iceberg=0 -volume.preStopSeconds=0"
+        options += " -s3 -s3.config=s3.json -s3.port.iceberg=0 -volume.preStopSeconds=0"
         self._filer = ports["filer.port"]
-        return self._run(
-            [need("weed"), "server", *options.split(), *(f"-{k}={v}" for k, v in ports.items())], ports["s3.port"]
-        )
+        command = [need("weed"), "server", *options.split(), *(f"-{k}={v}" for k, v in ports.items())]
+        # Before it makes a second volume, a new server waits for others to join.
+        return self._run(command, ports["s3.port"], {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"})
 
     def _behind_valve(self, kind, port):
         self.valves[kind] = Valve(port)

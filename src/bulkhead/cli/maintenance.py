@@ -69,12 +69,14 @@ def rotate(directory: Path, output: Path | None) -> None:
     source = load(home.directory).key
     if source and source.env and not output:
         raise BulkheadError(f"The master key is in ${source.env}, which Bulkhead cannot change. Give --output FILE.")
+    if output:
+        home.prepare()
+        keys.rotate(home, source, output)
+        say(f"A new master key is in {output}. Start the cell with it, and that ends the rotation.", console=out)
+        return
     with Session(directory) as session:
         session.supervisor("finish_rotation")  # One that was cut off. Two at once would need three keys.
-        old = keys.rotate(home, source, output)
-        if output:
-            say(f"A new master key is in {output}. Start the cell with it, and that ends the rotation.", console=out)
-            return
+        old = keys.rotate(home, source, None)
         session.supervisor("reload")
         session.supervisor("finish_rotation")
     say(f"Everything is under the new master key. The old one is in {old}.", console=out)

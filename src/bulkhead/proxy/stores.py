@@ -100,10 +100,11 @@ class Stores:
 
     async def _exchange(self, outbound: Outbound, credential: Json) -> Json:
         try:
-            async with asyncio.timeout(_SECONDS + len(outbound.held) / MIB) as limit:
+            patience = _SECONDS if outbound.upstream.name == DATABASE else 4 * _SECONDS
+            async with asyncio.timeout(patience + len(outbound.held) / MIB) as limit:
                 with Relay(self.dialer, outbound, credential) as relay:
                     status = await relay.send()
-                    limit.reschedule(asyncio.get_running_loop().time() + _SECONDS + _MAX_REPLY / MIB)
+                    limit.reschedule(asyncio.get_running_loop().time() + 2 * patience)
                     body = base64.b64encode(await relay.peek(_MAX_REPLY)).decode()
         except (Refusal, OSError) as error:
             raise BulkheadError(str(error) or "it did not answer in time", "unavailable") from None

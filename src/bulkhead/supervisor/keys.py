@@ -91,8 +91,10 @@ def rotate(home: Home, source: Source | None, output: Path | None) -> Path | Non
     with (home.state / "rotate.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         old = unlock(home, source)
-        if old.previous or (output and output.exists()):
-            raise BulkheadError("Another rotation is under way." if old.previous else f"{output} exists.", "conflict")
+        if old.previous:
+            raise BulkheadError("The last rotation has not ended. `bulkhead up` ends it.", "conflict")
+        if output and output.exists():
+            raise BulkheadError(f"{output} exists. Name a new file.", "conflict")
         new = replace(old, master=secrets.token_hex(32))
         sealed = Seal(new.derive("previous")).close(home.stamp.name, old.master.encode()).hex()
         _write_stamp(home, _read_stamp(home) | {"next": {"key_check": new.derive("check"), "previous": sealed}})
