@@ -5,9 +5,10 @@ import json
 import re
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
-from benchmarks.rig import interleaved, report
+from benchmarks.rig import interleaved, mebibytes, report
 from bulkhead.supervisor.view import View
 from tests.rig import network
 from tests.rig.agent import COMMAND, Agent
@@ -31,10 +32,19 @@ KUBECONFIG = (
 )
 
 
-def true_call(agent):
-    """Bare bubblewrap gets new namespaces, the system's folders, /proc and /dev: no filter, no listener, no shell."""
+@cache
+def _bare():
     system = [word for link, to in View().links.items() if link.parent == Path("/") for word in ("--symlink", to, link)]
-    bare = ["bwrap", "--unshare-all", "--ro-bind", "/usr", "/usr", *system, "--proc", "/proc", "--dev", "/dev", "true"]
+    return ["bwrap", "--unshare-all", "--ro-bind", "/usr", "/usr", *system, "--proc", "/proc", "--dev", "/dev", "true"]
+
+
+def bare_bubblewrap():
+    """It gets new namespaces, the system's folders, /proc and /dev: no filter, no listener, no shell."""
+    subprocess.run(_bare(), check=True)
+
+
+def caller(agent):
+    """Makes a `true` call by POST /calls, on a kept connection."""
     connection = http.client.HTTPConnection("127.0.0.1", agent.port)
     headers = {"Authorization": f"Bearer {agent.token}", "Content-Type": "application/json"}
 
@@ -42,7 +52,11 @@ def true_call(agent):
         connection.request("POST", "/api/v1/calls", b'{"command": "true"}', headers)
         assert json.load(connection.getresponse())["exit_code"] == 0
 
-    ms = interleaved(500, cell=call, bare=lambda: subprocess.run(bare, check=True))
+    return call
+
+
+def true_call(agent):
+    ms = interleaved(500, cell=caller(agent), bare=bare_bubblewrap)
     detail = f"{ms['cell']:.1f} ms by POST /calls, {ms['bare']:.1f} ms bare."
     return report("a `true` call", ms["cell"] / ms["bare"], 2.5, "times bubblewrap", detail)
 
@@ -55,9 +69,10 @@ def fixed_prompt(request):
 
 
 def idle_memory(agent, provider):
-    rollups = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in descendants(agent.supervisor.pid)]
-    pss = sum(int(re.search(r"^Pss: +(\d+)", text, re.MULTILINE)[1]) for text in rollups) / 1024
-    return report(f"an idle cell after a turn with {provider}", pss, 300, "MiB PSS", f"{len(rollups)} processes.")
+    pids = descendants(agent.supervisor.pid)
+    return report(
+        f"an idle cell after a turn with {provider}", mebibytes(pids), 300, "MiB PSS", f"{len(pids)} processes."
+    )
 
 
 def main():

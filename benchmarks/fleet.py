@@ -1,12 +1,11 @@
 """Twenty agents on one host: what each cell costs as more are added."""
 
-import re
 import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from benchmarks.rig import report
+from benchmarks.rig import mebibytes, report
 from tests.rig import network
 from tests.rig.agent import Agent
 from tests.rig.model import Model, bash
@@ -17,12 +16,6 @@ IDLE_SECONDS = 30
 
 def processes(agents):
     return [pid for agent in agents for pid in descendants(agent.supervisor.pid)]
-
-
-def mebibytes(agents):
-    """PSS, so that a page that cells share counts once."""
-    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in processes(agents))
-    return sum(int(re.search(r"Pss: +(\d+)", text)[1]) for text in rollups) / 1024
 
 
 def cpu_seconds(agents):
@@ -42,7 +35,7 @@ def main():
             agents.append(agent := stack.enter_context(Agent(model.table())).up())
             model.play(bash("echo hello"), "All is well.")
             assert agent.answered()["answer"] == "All is well."
-            totals[count] = mebibytes(agents)
+            totals[count] = mebibytes(processes(agents))
         before = cpu_seconds(agents)
         time.sleep(IDLE_SECONDS)
         idle = (cpu_seconds(agents) - before) / IDLE_SECONDS / len(agents)

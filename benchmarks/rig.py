@@ -1,7 +1,9 @@
 """What the benchmarks share. They use the tests' rig, so they too run in a network namespace of their own."""
 
+import re
 import statistics
 import time
+from pathlib import Path
 
 
 def interleaved(rounds, **works):
@@ -13,6 +15,12 @@ def interleaved(rounds, **works):
             work()
             times[name].append((time.perf_counter() - began) * 1000)
     return {name: statistics.median(taken[rounds // 10 :]) for name, taken in times.items()}
+
+
+def mebibytes(pids):
+    """PSS, so that a page that processes share counts once."""
+    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
+    return sum(int(re.search(r"^Pss: +(\d+)", text, re.MULTILINE)[1]) for text in rollups) / 1024
 
 
 def report(name, value, limit, unit, detail=""):
