@@ -10,7 +10,7 @@ FILES = {"runtime": "threads.db", "proxy": "ledger.db", "identity": "people.db"}
 
 
 def key_file(agent):
-    (path,) = (agent.root / ".config" / "bulkhead" / "keys").glob("*.key")
+    (path,) = agent.root.glob("**/*.key")
     return path
 
 

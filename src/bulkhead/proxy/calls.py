@@ -7,7 +7,6 @@ import shlex
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -145,7 +144,7 @@ class Calls:
             mode=granted["mode"],
             connectors=frozenset(granted["connectors"]),
             clock=Clock(seconds),
-            tell=partial(_queue, events),
+            tell=events.put_nowait,
             escalates=request.escalate,
         )
         audit.check()
@@ -180,13 +179,9 @@ class Calls:
             meters.observe("call_seconds", time.monotonic() - began, outcome="failed" if end["exit_code"] else "ok")
         while not events.empty():
             await caller.send(pack(Channel.EVENT, events.get_nowait()))
-        return end
-
-
-def _queue(events: asyncio.Queue[Json], event: Json) -> None:
-    """A caller that does not read loses news of requests, which the audit log still has, and never of approvals."""
-    if event["type"] != "request" or events.qsize() < 10_000:
-        events.put_nowait(event)
+        for record in grant.requests if request.thread else ():
+            await caller.send(pack(Channel.REQUEST, record))
+        return end | {"request_count": grant.request_count}
 
 
 async def _forward(events: asyncio.Queue[Json], caller: ServerConnection) -> None:

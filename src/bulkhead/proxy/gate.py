@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -33,6 +34,7 @@ from bulkhead.wire.words import KIB, MIB, ON_BEHALF, WRITE, Json
 
 MAX_AUDITED_URL = 2000
 _LOOK_SECONDS = 5
+_CREDENTIAL_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +65,7 @@ class Gate:
             await refuse(client, refusal, _error_shape(route, target), record["method"])
         finally:
             self.audit.note("request", **grant.asker, **record)
-            grant.tell({"type": "request", **record})
+            grant.count(record)
             spans.request(record)
 
     async def _pass(self, client: Http, request: Request, grant: Grant, record: Json) -> None:
@@ -136,22 +138,32 @@ class Gate:
             else:
                 self.audit.write("sending", **passage.grant.asker, **record)
 
-        if not (credential := ticket and ticket.credential):
-            try:
-                credential = await self.identity.call("credential", name=name, site=passage.route.upstream.site)
-            except BulkheadError as error:
-                raise Refusal(502, str(error)) from None
+        credential = (ticket and ticket.credential) or await self._credential(passage)
         record |= {"identity": credential.get("person", "agent"), "approval": ticket and ticket.id}
         relay = relays.enter_context(Relay(self.dialer, passage.outbound, credential))
         record["status"] = status = await relay.send(commit if passage.nature.writes or ticket else None)
         if passage.nature.writes or ticket:
             await self._settle(passage, relay, ticket)
         if status == 401 and "person" not in credential:
+            passage.grant.recent = None
             await self.identity.call("rejected", name=name)
         # GitHub throttles with a 403. To a write, either can mean only that one resource is busy.
         if status in (403, 429) and not passage.nature.writes:
             self.rates[passage.route.name].throttled(relay.headers.get("retry-after", ""))
         return relay
+
+    async def _credential(self, passage: Passage) -> Json:
+        """A call's reads in quick succession ask identity once."""
+        grant, upstream, now = passage.grant, passage.route.upstream, time.monotonic()
+        place = (upstream.name, upstream.site)
+        if grant.recent and grant.recent[0] == place and now < grant.recent[1] and not passage.nature.writes:
+            return grant.recent[2]
+        try:
+            credential: Json = await self.identity.call("credential", name=upstream.name, site=upstream.site)
+        except BulkheadError as error:
+            raise Refusal(502, str(error)) from None
+        grant.recent = (place, now + _CREDENTIAL_SECONDS, credential)
+        return credential
 
     async def _settle(self, passage: Passage, relay: Relay, ticket: Ticket | None) -> None:
         """Records what became of a write. Where only its reply's body tells, that is relayed here."""

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from bulkhead.wire.tasks import Clock
 from bulkhead.wire.words import Json, Mode
 
+_LISTED_REQUESTS = 100
+
 
 @dataclass
 class Grant:
@@ -18,10 +20,21 @@ class Grant:
     mode: Mode
     connectors: frozenset[str]
     clock: Clock
+    # Hears of each change in an approval.
     tell: Callable[[Json], None]
     # Whether its next refused read is offered to a person. A call that asks for this gets it once.
     escalates: bool = False
     approvals: set[str] = field(default_factory=set)
+    # Its first requests, which its thread is told at the end. The audit log has them all.
+    requests: list[Json] = field(default_factory=list)
+    request_count: int = 0
+    # The credential of its latest read: where for, until when it may serve another, and the credential.
+    recent: tuple[tuple[str, str], float, Json] | None = None
+
+    def count(self, request: Json) -> None:
+        self.request_count += 1
+        if self.request_count <= _LISTED_REQUESTS:
+            self.requests.append(request)
 
     @property
     def scope(self) -> str:

@@ -18,12 +18,14 @@ from bulkhead.proxy.routes import Upstream
 from bulkhead.proxy.scrub import Inflater, Scrubber
 from bulkhead.proxy.streams import Http
 from bulkhead.telemetry import trace
+from bulkhead.wire.frames import CHUNK
 from bulkhead.wire.tasks import race
 from bulkhead.wire.words import CHANNEL, MIB, Json
 
 Reply = h11.Response | h11.InformationalResponse
 
 MAX_HELD_BODY = 32 * MIB
+_END = h11.EndOfMessage()
 # A session cookie is a credential too.
 _NOT_RELAYED = {name.encode() for name in (*HOP_BY_HOP, "set-cookie", "set-cookie2", "alt-svc")}
 
@@ -143,13 +145,13 @@ class Relay:
     async def _upload(self, server: Connection, head: h11.Request) -> None:
         # A server may answer and hang up before it has read everything. Its answer is still to be relayed.
         with suppress(OSError):
-            if isinstance(self._outbound.body, bytes):
-                await server.send(head, h11.Data(self._outbound.body), h11.EndOfMessage())
+            if isinstance(body := self._outbound.body, bytes):
+                await server.send(head, *([h11.Data(body)] if body else []), _END)
                 return
             await server.send(head)
-            async for data in self._outbound.body:
+            async for data in body:
                 await server.send(h11.Data(data))
-            await server.send(h11.EndOfMessage())
+            await server.send(_END)
 
     @cached_property
     def headers(self) -> dict[str, str]:
@@ -172,14 +174,23 @@ class Relay:
         dropped = _NOT_RELAYED | ({b"content-encoding", b"content-length"} if self._inflater else set())
         dropped |= {b"content-length"} if "transfer-encoding" in self.headers else set()
         head = h11.Response(status_code=status, headers=self._relayed(dropped), reason=_phrase(status))
-        await client.send(head, *([h11.Data(bytes(self._peeked))] if self._peeked else []))
-        size = len(self._peeked)
-        async for data in self._body:
-            if watch:
-                watch(data)
-            await client.send(h11.Data(data))
-            size += len(data)
-        await client.send(h11.EndOfMessage())
+        client.queue(head)
+        if size := len(self._peeked):
+            client.queue(h11.Data(bytes(self._peeked)))
+        self._server.feeds = client
+        try:
+            async for data in self._body:
+                if watch:
+                    watch(data)
+                size += len(data)
+                if client.queue(h11.Data(data)) >= CHUNK:
+                    await client.send()
+        except ConnectionResetError:
+            await client.send()
+            raise
+        finally:
+            self._server.feeds = None
+        await client.send(_END)
         return size
 
     def _relayed(self, dropped: set[bytes]) -> list[tuple[bytes, bytes]]:
@@ -245,7 +256,7 @@ async def respond(client: Http, reply: Raw, headers: Headers, method: str) -> No
     await client.send(
         h11.Response(status_code=reply.status, headers=framing + headers, reason=_phrase(reply.status)),
         *([] if method == "HEAD" else [h11.Data(reply.body)]),
-        h11.EndOfMessage(),
+        _END,
     )
 
 

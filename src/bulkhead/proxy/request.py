@@ -64,7 +64,8 @@ def parse(event: h11.Request, tunnel: Address | None) -> Request:
             origin, target = Address.parse(absolute[1]), "/" + absolute[2].removeprefix("/")
         if origin is None:
             raise ValueError("this is the sandbox's proxy. Use a connector's address, such as $NAME_URL")
-        host = Address.parse(f"{origin.scheme}://{named.get('host', origin.authority)}")
+        said = named.get("host", authority := origin.authority)
+        host = origin if said == authority else Address.parse(f"{origin.scheme}://{said}")
         if origin != host or origin != (tunnel or origin):
             raise Refusal(403, "the CONNECT target, the URL and the Host header must name the same server")
         path, _, query = target.partition("?")

@@ -51,16 +51,29 @@ class Http:
     def __init__(self, role: Any, stream: Duplex, received: bytes = b"") -> None:
         self.stream = stream
         self.h11 = h11.Connection(role, max_incomplete_event_size=MAX_HEAD)
+        self._unsent = bytearray()
+        # Another connection, on which what is queued is sent before this one waits.
+        self.feeds: Http | None = None
         if received:
             self.h11.receive_data(received)
 
     async def next(self) -> object:
         while (event := self.h11.next_event()) is h11.NEED_DATA:
+            if self.feeds:
+                await self.feeds.send()
             self.h11.receive_data(await self.stream.read())
         return event
 
+    def queue(self, event: h11.Event) -> int:
+        """For the next `send`, since each write wakes another process. Returns how many bytes wait."""
+        self._unsent += self.h11.send(event) or b""
+        return len(self._unsent)
+
     async def send(self, *events: h11.Event) -> None:
-        if data := b"".join(self.h11.send(event) or b"" for event in events):
+        for event in events:
+            self.queue(event)
+        if self._unsent:
+            data, self._unsent = bytes(self._unsent), bytearray()
             await self.stream.write(data)
 
     async def body(self) -> AsyncIterator[bytes]:

@@ -22,7 +22,6 @@ from bulkhead.wire.tasks import Clock, aside
 from bulkhead.wire.words import Json, Mode, new_id
 
 CALLS = sockets.path("runtime", "proxy", "calls")
-_LISTED_REQUESTS = 100
 _STORED_EXCERPT = 4000
 _PARTING_SECONDS = 2
 
@@ -106,17 +105,10 @@ class Turn:
         stdin: bytes | Talk = b"",
     ) -> Outcome:
         call, began = new_id("c"), time.monotonic()
-        requests: list[Json] = []
         approvals: dict[str, Json] = {}
-        count = 0
 
         async def on_event(event: Json) -> None:
-            nonlocal count
-            if event["type"] == "request":
-                count += 1
-                if len(requests) < _LISTED_REQUESTS:
-                    requests.append({key: value for key, value in event.items() if key != "type"})
-            elif approvals.get(event["approval"]) != event:
+            if approvals.get(event["approval"]) != event:
                 approvals[event["approval"]] = event
                 waiting = event["state"] == "pending" and event["held"]
                 (self.clock.stop if waiting else self.clock.resume)((call, event["approval"]))
@@ -152,8 +144,8 @@ class Turn:
             seconds=round(time.monotonic() - began, 3),
             bytes=len(outcome.output),
             sha256=outcome.sha256,
-            requests=requests,
-            request_count=count,
+            requests=result.requests,
+            request_count=result.request_count,
             raw={"excerpt": await aside(excerpt, outcome.output, _STORED_EXCERPT)},
         )
         return outcome
@@ -194,5 +186,5 @@ async def _converse(request: Json, talk: Talk, on_event: calls.Listener) -> call
     finally:
         running.cancel()
     if worked:
-        return calls.Result(0, said.encode(errors="replace"), b"", None)
+        return replace(ended, exit_code=0, stdout=said.encode(errors="replace"), stderr=b"", problem=None)
     return replace(ended, exit_code=ended.exit_code or 1, stdout=said.encode(errors="replace"))

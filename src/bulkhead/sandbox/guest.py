@@ -130,32 +130,32 @@ class Guest:
             tasks.start(self._carry(call, number, connection, stream)).add_done_callback(lambda _: room.release())
 
     async def _carry(self, call: str, number: int, connection: socket.socket, call_stream: Stream) -> None:
-        loop = asyncio.get_running_loop()
         name = f"{call}/{number}"
-        self._accepted[name] = loop.create_future()
-        with connection:
-            connection.setblocking(False)
+        self._accepted[name] = asyncio.get_running_loop().create_future()
+        async with AsyncExitStack() as held:
+            held.enter_context(connection)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             try:
                 await call_stream.send(pack(Channel.CONNECTION, str(number).encode()))
                 stream = await self._accepted[name]
             finally:
                 del self._accepted[name]
+            held.push_async_callback((sending := Tasks()).stop)
+            held.callback(stream.close)
+            reader, writer = await asyncio.open_connection(sock=connection.dup(), limit=CHUNK)
+            held.callback(writer.transport.abort)
+            writer.transport.set_write_buffer_limits(0)  # Once drained, nothing is left that an abort could lose.
+            sending.start(_outward(reader, stream))
+            while (data := await stream.read()) and not writer.is_closing():
+                writer.write(data)
+                await writer.drain()
 
-            async def outward() -> None:
-                with suppress(ConnectionError):
-                    while data := await loop.sock_recv(connection, CHUNK):
-                        await stream.write(data)
-                stream.end()
 
-            sending = asyncio.create_task(outward())
-            try:
-                while data := await stream.read():
-                    await loop.sock_sendall(connection, data)
-            finally:
-                stream.close()
-                sending.cancel()
-                await asyncio.wait([sending])
+async def _outward(reader: asyncio.StreamReader, stream: Stream) -> None:
+    with suppress(ConnectionError):
+        while data := await reader.read(CHUNK):
+            await stream.write(data)
+    stream.end()
 
 
 async def _drain(fd: int, channel: Channel, stream: Stream) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from websockets.asyncio.client import ClientConnection, unix_connect
 from websockets.exceptions import WebSocketException
@@ -27,6 +27,8 @@ class Result:
     stdout: bytes
     stderr: bytes
     problem: str | None
+    requests: list[Json] = field(default_factory=list)
+    request_count: int = 0
 
     @property
     def output(self) -> bytes:
@@ -92,6 +94,7 @@ async def run(path: str, request: Json, stdin: bytes | Pipe = b"", on_event: Lis
 
 async def attend(beginning: Awaitable[ClientConnection], stdin: bytes | Pipe, on_event: Listener | None) -> Result:
     output: dict[int, list[bytes]] = {Channel.STDOUT: [], Channel.STDERR: []}
+    requests: list[Json] = []
     sent, passing = 0, Tasks()
     try:
         connection = await beginning
@@ -110,6 +113,8 @@ async def attend(beginning: Awaitable[ClientConnection], stdin: bytes | Pipe, on
                     sent += CHUNK
                 elif channel == Channel.EVENT and on_event:
                     await on_event(json.loads(payload))
+                elif channel == Channel.REQUEST:
+                    requests.append(json.loads(payload))
                 elif channel == Channel.EXIT:
                     end = json.loads(payload)
                     break
@@ -121,4 +126,4 @@ async def attend(beginning: Awaitable[ClientConnection], stdin: bytes | Pipe, on
     if "refused" in end:
         raise BulkheadError(end["problem"], end["refused"])
     stdout, stderr = (b"".join(chunks) for chunks in output.values())
-    return Result(end["exit_code"], stdout, stderr, end.get("problem"))
+    return Result(end["exit_code"], stdout, stderr, end.get("problem"), requests, end["request_count"])

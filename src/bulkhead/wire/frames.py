@@ -27,10 +27,11 @@ class Channel(IntEnum):
     STDERR = 2
     EXIT = 3  # JSON: exit_code, and `problem` where Bulkhead ended the call or could not start it.
     START = 4  # JSON: the request.
-    EVENT = 5  # JSON: an outbound request, or a change in an approval.
+    EVENT = 5  # JSON: a change in an approval.
     MORE = 6  # Asks for the next STDIN frame. Input thus never piles up in front of a CANCEL or a close.
     CANCEL = 7  # Ends the call and voids its open approvals.
     CONNECTION = 8  # On the link only: a process has connected to the call's listener.
+    REQUEST = 9  # JSON, just before EXIT: one of the first outbound requests of a thread's call.
 
 
 def pack(channel: Channel, payload: bytes | Json = b"") -> bytes:

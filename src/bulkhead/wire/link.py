@@ -205,7 +205,8 @@ class Link:
                     self.flush()
                     if self._writer.transport.get_write_buffer_size() > _MAX_UNSENT:
                         return "it asks for more than it reads"
-                    await asyncio.sleep(0)  # Or a flood would keep everything else waiting.
+                    if len(data) == 4 * CHUNK:
+                        await asyncio.sleep(0)  # Or a flood would keep everything else waiting.
             return None
         except h2.exceptions.ProtocolError:
             return "it broke the link's protocol"
