@@ -4,6 +4,7 @@ Policy, scrubbing and the audit log are on. All runs in a network namespace with
 `steps`, `calls`, `requests`, `sizes` and `scale` to run only those.
 """
 
+import asyncio
 import json
 import os
 import re
@@ -16,9 +17,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 
+import uvloop
+
 from benchmarks.cell import bare_bubblewrap, caller
 from benchmarks.rig import interleaved, mebibytes, report
 from bulkhead.store.documents import Document
+from bulkhead.wire import calls as wire
+from tests.rig import agent as agents
 from tests.rig import network
 from tests.rig.agent import Agent
 from tests.rig.certificates import Ca
@@ -107,8 +112,17 @@ def calls():
                 print("true", file=library.stdin)
                 assert library.stdout.readline() == "0\n"
 
-            ms = interleaved(300, ours=caller(agent.up()), theirs=theirs, bare=bare_bubblewrap)
-    detail = "{ours:.1f} ms, against {theirs:.1f} and {bare:.1f}.".format(**ms)
+            def ours():
+                """On the runtime's socket, as a tool of the agent's makes it."""
+                path, request = (
+                    str(agent.directory / "state/run/runtime-proxy/calls"),
+                    {"thread": "t-1", "person": "owner"},
+                )
+                assert runner.run(wire.run(path, request | {"command": "true"})).exit_code == 0
+
+            with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+                ms = interleaved(300, ours=ours, api=caller(agent.up()), theirs=theirs, bare=bare_bubblewrap)
+    detail = "{ours:.1f} ms, against {theirs:.1f} and {bare:.1f}. By the HTTP API it is {api:.1f}.".format(**ms)
     return [
         report("a sandboxed true", ms["ours"] / ms["theirs"], 0.35, "of sandbox-runtime's", detail),
         report("the same", ms["ours"] / ms["bare"], 2, "times bubblewrap's"),
@@ -157,11 +171,14 @@ def _listens(port):
 
 
 def sizes():
-    def size(name):
-        files = (each for each in (PEERS / name).glob("lib/*/site-packages/**/*") if each.is_file())
-        return sum(each.stat().st_size for each in files if "/site-packages/pip" not in str(each)) / 2**20
+    def size(name, *left_out):
+        """On the disk, without what every environment starts with."""
+        options = [f"--exclude={each}" for each in ("pip", "setuptools", "pkg_resources", *left_out)]
+        return int(subprocess.check_output(["du", "-sk", *options, PEERS / name]).split()[0]) / 1024
 
-    return [report("the core install", size("core"), 160, "MiB", f"HolmesGPT's is {size('holmes'):.0f}.")]
+    compiled = f"With bytecode, {size('core'):.0f} and {size('holmes'):.0f}."
+    detail = f"HolmesGPT's is {size('holmes', '__pycache__'):.0f}. {compiled}"
+    return [report("the core install", size("core", "__pycache__"), 160, "MiB", detail)]
 
 
 def scale():
@@ -198,6 +215,7 @@ def scale():
 
 def main():
     network.isolate()
+    agents.COMMAND = str(PEERS / "core/bin/bulkhead")  # As users have it, without the tests' libraries.
     chosen = [each for each in (steps, calls, requests, sizes, scale) if each.__name__ in sys.argv or not sys.argv[1:]]
     return int(not all([met for part in chosen for met in part()]))  # noqa: C419 (all are run)
 

@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 import pytest
 
+from bulkhead.wire import linux
 from tests.rig.certificates import Ca
 from tests.rig.network import OWN_ADDRESS, free_port
 from tests.rig.orders import CANARY
@@ -194,7 +195,7 @@ def test_no_hop_waits_for_nagles_algorithm(cell, orders):
     until(lambda: orders.received)
     pids, pidfd_getfd = cell.pids(), 438
     for name in ("gateway", "sandbox", "proxy"):
-        process, settings = os.pidfd_open(pids[name]), []
+        process, settings = linux.open_process(pids[name]), []
         for path in filter(Path.is_socket, Path(f"/proc/{pids[name]}/fd").iterdir()):
             with (
                 suppress(OSError, ValueError),

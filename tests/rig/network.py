@@ -8,7 +8,7 @@ import socket
 import struct
 from pathlib import Path
 
-from bulkhead.sandbox import linux
+from bulkhead.wire import linux
 
 # A second address on this namespace's loopback, for what refuses 127.0.0.1, as a Kubernetes endpoint does.
 OWN_ADDRESS = "192.0.2.10"

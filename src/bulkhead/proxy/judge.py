@@ -20,10 +20,8 @@ class Judgement:
     parts: list[tuple[Nature, list[policy.OwnerRule]]]
     # Why it cannot be let through in any mode.
     objection: str | None
-
-    @property
-    def nature(self) -> Nature:
-        return Nature(any(each.writes for each, _ in self.parts), any(each.secret for each, _ in self.parts))
+    # Of all parts together.
+    nature: Nature
 
     def decide(self, mode: Mode) -> policy.Decision:
         """The worst part decides. Where all pass, the reason is a write's."""
@@ -43,11 +41,10 @@ def judge(route: Route, request: Request, path: str, body: bytes, rules: Sequenc
             raise Refusal(400, f"it cannot be judged: {one_line(str(error))}") from None
     operations = (whole, *kind.members(whole))
     objections = (kind.objection(each) or kind.outside(route.connector, each) for each in operations)
-    return Judgement(
-        whole,
-        [(route.classify(each), policy.applying(rules, route.name, each, route.inside.prefix)) for each in operations],
-        next(filter(None, objections), None),
-    )
+    natures = list(map(route.classify, operations))
+    applying = (policy.applying(rules, route.name, each, route.inside.prefix) for each in operations)
+    worst = Nature(any(each.writes for each in natures), any(each.secret for each in natures))
+    return Judgement(whole, list(zip(natures, applying, strict=True)), next(filter(None, objections), None), worst)
 
 
 def as_sent(route: Route, request: Request, nature: Nature) -> Request:

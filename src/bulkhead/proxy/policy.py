@@ -52,6 +52,8 @@ def decide(nature: Nature, mode: Mode, rules: Sequence[OwnerRule]) -> Decision:
     """`rules` are those that apply to the request."""
 
     def first(action: str) -> OwnerRule | None:
+        if not rules:
+            return None
         # An allow rule opens a secret only if it says so. Otherwise "may patch in shop" would mean "may read Secrets".
         fitting = (each for each in rules if action != "allow" or each.rule.secret or not nature.secret)
         return next((each for each in fitting if each.rule.action == action), None)

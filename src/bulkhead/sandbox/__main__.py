@@ -1,10 +1,10 @@
 import asyncio
 import os
 
-from bulkhead.sandbox import linux, microvm
+from bulkhead.sandbox import microvm
 from bulkhead.sandbox.guest import serve
 from bulkhead.sandbox.layout import Machine, Settings
-from bulkhead.wire import boot, rpc, sockets
+from bulkhead.wire import boot, linux, rpc, sockets
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import Json
 

@@ -16,11 +16,11 @@ import socket
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
-from bulkhead.sandbox import linux
 from bulkhead.sandbox.layout import CALL_ROOT, ETC, UID, Settings
 from bulkhead.sandbox.network import Networks
 from bulkhead.sandbox.scratch import Scratches
 from bulkhead.sandbox.tree import Tree, readable
+from bulkhead.wire import linux
 from bulkhead.wire.frames import CHUNK, FAILED, MAX_CONNECTIONS, SETUP_DIR, SKILLS_DIR, Channel, pack
 from bulkhead.wire.link import Link, Stream
 from bulkhead.wire.tasks import Tasks, race

@@ -7,9 +7,9 @@ import socket
 import subprocess
 from pathlib import Path
 
-from bulkhead.sandbox import linux
 from bulkhead.sandbox.guest import serve
 from bulkhead.sandbox.layout import READY, UID, Settings
+from bulkhead.wire import linux
 
 
 def _link() -> socket.socket:

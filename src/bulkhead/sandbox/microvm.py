@@ -16,6 +16,7 @@ from pathlib import Path
 
 import bulkhead
 from bulkhead.sandbox.layout import CODE_DIR, IMAGE_DIR, READY, Machine, Settings
+from bulkhead.wire import linux
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import KIB
 
@@ -69,7 +70,7 @@ async def boot(machine: Machine, guest: Settings, link: socket.socket) -> asynci
         why = "is closed to the sandbox's user, who needs the group that owns it" if KVM.exists() else "does not exist"
         raise BulkheadError(f"KVM cannot be used: {KVM} {why}. {_CHOICES}", "unavailable")
     ours, theirs = socket.socketpair()
-    with link, theirs, os.fdopen(os.memfd_create("guest"), "wb") as disk:
+    with link, theirs, os.fdopen(linux.memory_file("guest"), "wb") as disk:
         _pack(guest, disk)
         handed = (link.fileno(), theirs.fileno(), disk.fileno())
         qemu = await asyncio.create_subprocess_exec(

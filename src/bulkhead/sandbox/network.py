@@ -11,7 +11,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from bulkhead.sandbox import linux
+from bulkhead.wire import linux
 from bulkhead.wire.frames import PROXY_PORT
 
 _SET_FLAGS, _UP = 0x8914, 0x1

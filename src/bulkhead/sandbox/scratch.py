@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bulkhead.sandbox import linux
 from bulkhead.sandbox.layout import SCRATCH_ROOT, Settings
+from bulkhead.wire import linux
 from bulkhead.wire.words import MIB
 
 

@@ -4,15 +4,14 @@ import asyncio
 import json
 import os
 import resource
-import signal
 import socket
 import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from bulkhead.sandbox.layout import CALL_ROOT, UID, Settings
 from bulkhead.sandbox.network import Networks
-from bulkhead.wire import seccomp
+from bulkhead.wire import linux, seccomp
 
 _FILTER = seccomp.for_processes()
 
@@ -95,7 +94,7 @@ class Tree:
         self._networks.prepare()  # While bubblewrap is busy with its mounts.
 
     def _confine(self, pid: int) -> None:
-        self._init = os.pidfd_open(pid)
+        self._init = linux.open_process(pid)
         self._descriptors.callback(os.close, self._init)
         # Set on the launcher instead, the limit would count the processes of all calls together.
         resource.prlimit(pid, resource.RLIMIT_NPROC, (self._settings.processes,) * 2)
@@ -106,7 +105,7 @@ class Tree:
         """The command's exit status. Whatever it left running is killed."""
         assert self._launcher
         if self._launcher.poll() is None:
-            ended = os.pidfd_open(self._launcher.pid)
+            ended = linux.open_process(self._launcher.pid)
             try:
                 await readable(ended)
             finally:
@@ -129,8 +128,7 @@ class Tree:
 
     def _kill(self) -> None:
         if self._init is not None:
-            with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self._init, signal.SIGKILL)  # A PID namespace dies with its first process.
+            linux.kill(self._init)  # A PID namespace dies with its first process.
 
     async def _complaint(self) -> str:
         await readable(self.stderr)

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 
 from bulkhead.config.network import Network
-from bulkhead.sandbox import linux
-from bulkhead.wire import sockets
+from bulkhead.wire import linux, sockets
 from bulkhead.wire.errors import BulkheadError
 
 _BUNDLE = f"{sockets.ROOT}/trusted.pem"

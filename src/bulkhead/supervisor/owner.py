@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bulkhead.config.load import file_in, load
-from bulkhead.supervisor import backup, cgroup, keys
+from bulkhead.supervisor import cgroup, keys
 from bulkhead.supervisor.cell import Cell
 from bulkhead.supervisor.home import Home
 from bulkhead.supervisor.plan import Plan
@@ -220,6 +220,8 @@ class Supervisor:
         return await (await self._ready()).compartments[compartment].peer.call("look", **attempts)
 
     async def backup(self, passphrase: str) -> Json:
+        from bulkhead.supervisor import backup  # Its cipher's library is large, and is seldom needed here.
+
         async with self._changing:
             try:
                 return await backup.back_up(await self._ready(), passphrase)

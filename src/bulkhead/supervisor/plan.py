@@ -20,6 +20,9 @@ _WITH_NETWORK = ("proxy", "identity")
 # systemd leaves these user IDs unassigned. `nobody` would not do: other services run as that.
 _SPARE_UIDS = range(60706, 61184)
 
+# Each saves a compartment a MiB or more: no search for plugins, no columns in tracebacks, and one heap for all threads.
+_LEAN = {"PYDANTIC_DISABLE_PLUGINS": "__all__", "PYTHONNODEBUGRANGES": "1", "MALLOC_ARENA_MAX": "1"}
+
 
 @dataclass(frozen=True)
 class Confinement:
@@ -35,6 +38,7 @@ class Confinement:
 def confined(name: str, seen: view.View, env: dict[str, str], extra: list[str], run: Path) -> list[str]:
     """Bubblewrap's arguments, but for its state. `run` has the arrows' folders."""
     env = env | {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8", **view.python_env()}
+    env |= _LEAN
     arguments = [
         *("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--cap-drop", "ALL"),
         *("--die-with-parent", "--new-session", "--hostname", name, "--chdir", "/"),

@@ -4,7 +4,6 @@ import asyncio
 import json
 import logging
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from bulkhead.supervisor import machine
 from bulkhead.supervisor.plan import Confinement
 from bulkhead.telemetry import logs
-from bulkhead.wire import rpc, seccomp
+from bulkhead.wire import linux, rpc, seccomp
 from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.text import visible
 
@@ -67,7 +66,7 @@ class Compartment:
             )
         init = -1
         with os.fdopen(info, "rb") as report, suppress(ValueError, OSError):
-            init = os.pidfd_open(json.load(report)["child-pid"])
+            init = linux.open_process(json.load(report)["child-pid"])
         return cls(name, bwrap, process, await rpc.Peer.over(name, ours, {}), init)
 
     async def start(self, settings: dict[str, object]) -> None:
@@ -89,8 +88,7 @@ class Compartment:
                 await asyncio.wait_for(self.peer.call("stop"), 2)
         init, self._init = self._init, -1
         if init >= 0:
-            with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(init, signal.SIGKILL)  # A PID namespace dies with its first process.
+            linux.kill(init)  # A PID namespace dies with its first process.
             os.close(init)
         self.peer.close()
         await self._process.wait()

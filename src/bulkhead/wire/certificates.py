@@ -3,8 +3,10 @@
 import os
 import ssl
 
+from bulkhead.wire import linux
+
 
 def load_certificate(context: ssl.SSLContext, pem: bytes) -> None:
-    with os.fdopen(os.memfd_create("certificate"), "wb", buffering=0) as file:
+    with os.fdopen(linux.memory_file("certificate"), "wb", buffering=0) as file:
         file.write(pem)
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password="")

@@ -6,6 +6,7 @@ import os
 import struct
 from collections.abc import Iterable
 
+from bulkhead.wire import linux
 from bulkhead.wire.errors import BulkheadError
 
 # name: (x86_64, aarch64)
@@ -82,7 +83,7 @@ def for_processes() -> bytes:
 
 def descriptor(program: bytes) -> int:
     """A filter in the form that bubblewrap reads it."""
-    fd = os.memfd_create("seccomp")
+    fd = linux.memory_file("seccomp")
     os.pwrite(fd, program, 0)
     return fd
 
