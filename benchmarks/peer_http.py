@@ -49,7 +49,7 @@ def load(url):
             assert data
 
     times = []
-    for _ in range(1000):
+    for _ in range(300):
         began = time.perf_counter()
         connections[0].sendall(request)
         finish(connections[0])
@@ -60,7 +60,7 @@ def load(url):
         connection.sendall(request)
         finish(connection)
         connection.sendall(request)
-    while (taken := time.perf_counter() - began) < 3:
+    while (taken := time.perf_counter() - began) < 1:
         for key, _ in selector.select():
             finish(key.fileobj)
             key.fileobj.sendall(request)

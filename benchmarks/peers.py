@@ -155,7 +155,7 @@ def requests():
             "ours": lambda: agent.call(["python3", "-c", script, "load", url]).stdout,
         }
         agent.up()
-        rounds = [{name: json.loads(way()) for name, way in ways.items()} for _ in range(3)]
+        rounds = [{name: json.loads(way()) for name, way in ways.items()} for _ in range(11)]
     ms, rate = ({name: statistics.median(each[name][part] for each in rounds) for name in ways} for part in (0, 1))
     ours, theirs = ms["ours"] - ms["direct"], ms["theirs"] - ms["direct"]
     rates = "{ours:,.0f} and {theirs:,.0f} a second.".format(**rate)
@@ -173,7 +173,7 @@ def _listens(port):
 def sizes():
     def size(name, *left_out):
         """On the disk, without what every environment starts with."""
-        options = [f"--exclude={each}" for each in ("pip", "setuptools", "pkg_resources", *left_out)]
+        options = [f"--exclude={each}" for each in ("pip", "pip-*", "setuptools", "pkg_resources", *left_out)]
         return int(subprocess.check_output(["du", "-sk", *options, PEERS / name]).split()[0]) / 1024
 
     compiled = f"With bytecode, {size('core'):.0f} and {size('holmes'):.0f}."

@@ -68,8 +68,8 @@ class Stream:
                 await self._writable.wait()
                 continue
             room = min(room, 2 * CHUNK)
-            h2_.send_data(self._number, data[sent : sent + room])
-            self._link.flush()
+            h2_.send_data(self._number, piece := data[sent : sent + room])
+            self._link.flush_soon(len(piece))
             sent += room
 
     async def send(self, frame: bytes) -> None:
@@ -133,7 +133,7 @@ class Link:
     ) -> None:
         """The guest passes `accept`, which gets each new stream and its path. The proxy passes none, and opens."""
         self._reader, self._writer, self._accept = reader, writer, accept
-        self._received = 0
+        self._received = self._unflushed = 0
         self._closed = False
         self._heard = True
         self.streams: dict[int, Stream] = {}
@@ -170,11 +170,20 @@ class Link:
         except h2.exceptions.ProtocolError:  # A link that takes no more streams is no use.
             self._writer.transport.abort()
             raise ConnectionResetError("the link is closed") from None
-        asyncio.get_running_loop().call_soon(self.flush)  # Together with the first data, if that follows at once.
+        self.flush_soon(1)
         self.streams[number] = Stream(self, number)
         return self.streams[number]
 
+    def flush_soon(self, size: int) -> None:
+        """Small frames of one turn of the loop go in one write, since each write wakes the other end."""
+        if not self._unflushed:
+            asyncio.get_running_loop().call_soon(self.flush)
+        self._unflushed += size
+        if self._unflushed >= CHUNK:
+            self.flush()
+
     def flush(self) -> None:
+        self._unflushed = 0
         if (data := self.h2.data_to_send()) and not self._writer.is_closing():
             self._writer.write(data)
 
