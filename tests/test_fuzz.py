@@ -33,6 +33,12 @@ URL = "http://127.0.0.1:1"
 CONNECTOR = {"kind": "http", "url": f"{URL}/v1", "write": ["GET /admin/**"], "secret": ["GET /keys/**"]}
 ROUTES = Routes(Agent.model_validate({"connectors": {"shop": CONNECTOR}}), {"shop": {"url": f"{URL}/v1"}})
 SMUGGLED = f"DELETE {URL}/v1/all HTTP/1.1\r\nHost: 127.0.0.1:1\r\n\r\n"
+IN_PATHS = ["a", "a", "/", "/", "admin", "Admin", "keys", "..", ".", ";", "?", "#", "\\", "é"]
+IN_PATHS += ["%2e", "%2F", "%5c", "%61", "%25", "%00", "%20", "%0d%0a"]
+HEADERS = ["Content-Length: 0", f"Content-Length: {len(SMUGGLED)}", "Content-Length: +5", "Transfer-Encoding: chunked"]
+HEADERS += ["Transfer_Encoding: chunked", " folded", "A: b\nC: d", "X_HTTP_Method_Override: PUT", "Authorization: mine"]
+HEADERS += ["Connection: Content-Length", "Accept: */*", "Host: other", "Expect: 100-continue", "Upgrade: h2c"]
+HEADERS += ["X-Original-URL: /admin"]
 
 
 def pieces(*choices, most):
@@ -43,52 +49,8 @@ requests = st.builds(
     "{} {}/v1/{} HTTP/1.1\r\nHost: 127.0.0.1:1\r\n{}\r\n{}".format,
     st.sampled_from([*["GET"] * 8, "HEAD", "POST", "get", "GET\t", "CONNECT"]),
     st.sampled_from([*[URL] * 6, URL.upper(), f"{URL}/x/..", "http://a@127.0.0.1:1", ""]),
-    pieces(
-        *[
-            "a",
-            "a",
-            "/",
-            "/",
-            "admin",
-            "Admin",
-            "keys",
-            "..",
-            ".",
-            "%2e",
-            "%2F",
-            "%5c",
-            "%61",
-            "%25",
-            ";",
-            "?",
-            "#",
-            "\\",
-            "%00",
-            "%20",
-            "%0d%0a",
-            "é",
-        ],
-        most=5,
-    ),
-    pieces(
-        *(f"{each}\r\n" for each in ("Content-Length: 0", f"Content-Length: {len(SMUGGLED)}", "Content-Length: +5")),
-        *(
-            f"{each}\r\n"
-            for each in ("Transfer-Encoding: chunked", "Transfer_Encoding: chunked", " folded", "A: b\nC: d")
-        ),
-        *(
-            f"{each}\r\n"
-            for each in ("X_HTTP_Method_Override: PUT", "Authorization: mine", "Connection: Content-Length")
-        ),
-        *(
-            "Accept: */*\r\n",
-            "Host: other\r\n",
-            "Expect: 100-continue\r\n",
-            "Upgrade: h2c\r\n",
-            "X-Original-URL: /admin\r\n",
-        ),
-        most=2,
-    ),
+    pieces(*IN_PATHS, most=5),
+    pieces(*(f"{each}\r\n" for each in HEADERS), most=2),
     st.sampled_from(["", "", "", SMUGGLED, f"{len(SMUGGLED):x}\r\n{SMUGGLED}\r\n0\r\nTrailer: x\r\n\r\n", "0\r\n\r\n"]),
 )
 

@@ -15,7 +15,6 @@ from tests.rig.agent import Agent
 from tests.rig.alerts import fire, reached
 from tests.rig.model import Model, bash
 from tests.rig.orders import Orders
-from tests.rig.stores import connect
 
 RELEASED = Path(__file__).parents[1] / "released"
 KEY = 'key = { file = "master.key" }\n'
@@ -65,7 +64,6 @@ def record(name):
         agent.write("expected.json", json.dumps({"reader": token, "owner": agent.token, "shown": shown}, indent=1))
         agent.run("backup", agent.directory / "agent.backup")
         agent.down()
-        connect(agent, "runtime").close()  # Its write-ahead log is large. The other stores keep theirs.
         with tarfile.open(RELEASED / f"{name}.tar.xz", "x:xz") as archive:
             for each in ("state", "master.key", "agent.backup", "expected.json"):
                 archive.add(agent.directory / each, each, filter=_anonymous)
