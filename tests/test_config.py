@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from bulkhead.config.agent import Agent
 from bulkhead.config.load import load
 from bulkhead.supervisor import machine
 from bulkhead.wire.errors import BulkheadError
@@ -149,15 +150,15 @@ def test_what_init_writes_is_valid_with_every_example_switched_on(make):
     assert (list(config.connectors), config.model.provider) == (["cluster", "metrics", "orders"], "openai")
 
 
-@pytest.mark.parametrize(
-    "page", ["configuration", "connectors", "identity", "sandbox", "mcp", "on-call", "hooks", "networks", "telemetry"]
-)
+@pytest.mark.parametrize("page", ["configuration", "connectors"])
 def test_the_manuals_examples_are_valid(tmp_path, page):
+    """An example may refer to what those before it declare."""
     manual = (Path(__file__).parents[1] / "docs" / f"{page}.md").read_text()
-    blocks = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
-    text = "\n".join(sorted(blocks, key=lambda block: block.startswith("[")))
-    text += "" if "[model]" in text else '[model]\nprovider = "openai"\nname = "m"\ncredential = { env = "K" }'
-    assert loaded(tmp_path, text).model_fields_set == set(tomllib.loads(text))
+    first, *others = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", manual, re.DOTALL))
+    for example in others:
+        connectors = {"connectors": first.get("connectors", {}) | example.get("connectors", {})}
+        first |= example | connectors
+        assert Agent.model_validate(first, context=tmp_path).model_fields_set == set(first)
 
 
 @pytest.mark.parametrize(

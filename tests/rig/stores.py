@@ -10,7 +10,7 @@ FILES = {"runtime": "threads.db", "proxy": "ledger.db", "identity": "people.db"}
 
 
 def key_file(agent):
-    (path,) = agent.root.glob("**/*.key")
+    (path,) = agent.root.glob(".config/bulkhead/keys/*.key")
     return path
 
 
