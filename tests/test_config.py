@@ -152,13 +152,13 @@ def test_what_init_writes_is_valid_with_every_example_switched_on(make):
 
 @pytest.mark.parametrize("page", ["configuration", "connectors"])
 def test_the_manuals_examples_are_valid(tmp_path, page):
-    """An example may refer to what those before it declare."""
+    """An example may rely on a model, and on the connectors before it."""
     manual = (Path(__file__).parents[1] / "docs" / f"{page}.md").read_text()
-    first, *others = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", manual, re.DOTALL))
-    for example in others:
-        connectors = {"connectors": first.get("connectors", {}) | example.get("connectors", {})}
-        first |= example | connectors
-        assert Agent.model_validate(first, context=tmp_path).model_fields_set == set(first)
+    given = {"model": {"provider": "openai", "name": "m", "credential": {"env": "K"}}, "connectors": {}}
+    assert (examples := re.findall(r"```toml\n(.*?)```", manual, re.DOTALL))
+    for example in map(tomllib.loads, examples):
+        given["connectors"] |= example.pop("connectors", {})
+        assert Agent.model_validate(given | example, context=tmp_path).model_fields_set == {*given, *example}
 
 
 @pytest.mark.parametrize(
