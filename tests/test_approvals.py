@@ -259,6 +259,13 @@ def test_a_terminal_shows_the_request_and_takes_the_decision(cell, orders, keys,
     assert len(orders.writes) == (state == "done")
 
 
+def test_a_thread_tells_of_a_denial_once(cell, model):
+    model.play(bash(REFUND), "It was denied.")
+    client = cell.start("ask", "refund order 7")
+    cell.deny()
+    assert client.communicate()[1].count("denied by owner") == 1
+
+
 def test_a_prompt_gives_way_to_a_decision_from_elsewhere(cell):
     terminal = Terminal(cell, "exec", "--", "sh", "-c", REFUND)
     terminal.expect("Send this request?")

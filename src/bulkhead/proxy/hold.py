@@ -132,7 +132,7 @@ class Holding:
             await race(client.departure(), self._approvals.decision(id))
         finally:
             grant.clock.resume(waiter)
-        if self._approvals.get(id)["state"] != "pending":
+        if self._approvals.get(id)["state"] == "approved":  # Any other end is told as the hold ends.
             grant.tell(self.event(id))
 
 
