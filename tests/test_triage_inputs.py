@@ -35,6 +35,14 @@ def test_a_file_as_windows_saves_it_gives_the_same_findings(listing, tmp_path, d
     assert found(tmp_path / "SAVED.TXT") == found(tmp_path / "clean") != []
 
 
+def test_other_spellings_of_booleans_and_whole_numbers_give_the_same_findings(listing, tmp_path):
+    (tmp_path / "clean").write_text(clean := json.dumps(listing))
+    (tmp_path / "loud").write_text(yaml.safe_dump(listing).replace(": false", ": FALSE").replace(": true", ": True"))
+    (tmp_path / "floats").write_text(json.dumps(json.loads(clean, parse_int=float)))
+    assert saved.load(tmp_path / "loud") == saved.load(tmp_path / "clean")
+    assert found(tmp_path / "floats") == found(tmp_path / "clean")
+
+
 def test_an_unreadable_file_is_named_and_the_rest_is_analysed(listing, make):
     user = make()
     bomb = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))

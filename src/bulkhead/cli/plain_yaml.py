@@ -12,7 +12,11 @@ import yaml
 MAX_DEPTH = 200
 # What aliases may stand for, counted in values and characters as if they were written out.
 MAX_ALIASED = 50_000_000
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_WORDS = {"": None, "~": None} | {
+    spelled: value
+    for word, value in {"null": None, "true": True, "false": False}.items()
+    for spelled in (word, word.title(), word.upper())
+}
 
 
 def documents(text: str) -> Iterator[Any]:

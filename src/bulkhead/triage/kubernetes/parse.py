@@ -73,7 +73,8 @@ def _time(item: Json, *keys: str) -> datetime | None:
 
 
 def _port(value: object) -> int | str:
-    return int(str(value)) if str(value).isdecimal() else str(value)
+    number = str(value).removesuffix(".0")
+    return int(number) if number.isdecimal() else str(value)
 
 
 def _requirements(expressions: list[Json]) -> list[model.Requirement]:
