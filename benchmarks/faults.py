@@ -1,4 +1,4 @@
-"""Hard use in full: python -m benchmarks.faults [SEED]. It takes about twenty minutes, and fails at any loss."""
+"""Hard use in full: python -m benchmarks.faults [SEED]. It takes about half an hour, and fails at any loss."""
 
 import sys
 

@@ -109,6 +109,9 @@ def kills(count, seed):
         assert agent.get("/audit/verify")["ok"]
         agent.post("/pause")
         until(lambda: len(descendants(agent.supervisor.pid)) == idle, 300)
+        for id in people.questions:
+            assert (ended := agent.ended(id))["answer"] or ended["error"], ended
+        assert "Traceback" not in agent.logs
         seen.update(descendants(agent.supervisor.pid))
         agent.down()
         # An ID may have gone to another process since, which is then not one of these programs.

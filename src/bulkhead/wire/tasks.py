@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
+from bulkhead.wire.errors import BulkheadError
 from bulkhead.wire.words import KIB
 
 T = TypeVar("T")
@@ -30,7 +31,10 @@ class Tasks:
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
-        if not task.cancelled() and (error := task.exception()) and not isinstance(error, ConnectionError):
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, BulkheadError):
+            log.warning("A background task ended early. %s", error)
+        elif error and not isinstance(error, ConnectionError):
             log.error("a background task failed", exc_info=error)
 
     async def stop(self) -> None:
