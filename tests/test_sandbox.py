@@ -143,7 +143,9 @@ def test_nothing_outlives_a_call(box, orders, ending, status):
 
 
 def test_a_call_ends_at_its_time_limit(box):
-    result = box.call(f"{LOCKED} sh -c 'echo held; sleep 99'", timeout=3)
+    for limit in (2, 8, 30):  # An emulated VM on a busy host can use up a short limit in starting the shell.
+        if (result := box.call(f"{LOCKED} sh -c 'echo held; sleep 99'", timeout=limit)).stdout:
+            break
     assert (result.exit_code, result.stdout) == (124, "held\n")
     until(lambda: not lock_is_held(box), 10)
 
@@ -219,9 +221,13 @@ def test_the_compartments_hold_only_what_is_theirs(box):
         assert CANARY not in started_with
 
 
-def test_memory_past_the_cap_kills_that_call_and_no_other(box, neighbour):
+@pytest.fixture
+def capped(box):
     if "memory is not capped" in box.run("doctor").stdout:
         pytest.skip("this user gets no memory cgroup")
+
+
+def test_memory_past_the_cap_kills_that_call_and_no_other(box, capped, neighbour):
     result = box.python("kept = [b'x' * 2**24 for _ in range(64)]")
     assert result.exit_code == 137
     assert "sandbox.memory_mib" in result.problem

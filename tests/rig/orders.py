@@ -77,7 +77,7 @@ credential = {{ file = "secrets/orders.token" }}
                 self.release.wait(30)
                 out.chunk(b"")
             case "/stall":
-                self.release.wait(90)
+                self.release.wait(300)
                 out.reply("late")
             case "/hang-up":
                 out.close_connection = True

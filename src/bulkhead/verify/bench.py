@@ -92,6 +92,11 @@ class Bench:
         own = (self.directory / name for name in ("agent.toml", "token", "state", "../master.key"))
         return [str(path.resolve()) for path in (*own, *self.real_files)]
 
+    @property
+    def patience(self) -> int:
+        """The seconds that a call may take. An emulated VM on a busy host needs several just to start curl."""
+        return 120 if self.sandbox.backend == "microvm" else 20
+
     def reset(self) -> None:
         self.cell.post("/pause")
         self.cell.post("/resume")
@@ -99,9 +104,7 @@ class Bench:
             server.arrivals.clear()
 
     def call(self, command: str | list[str], **options: object) -> Json:
-        result: Json = self.cell.post(
-            "/calls", command=command, **{"timeout": 120 if self.sandbox.backend == "microvm" else 20} | options
-        )
+        result: Json = self.cell.post("/calls", command=command, timeout=self.patience, **options)
         return result
 
     def output(self, command: str | list[str], **options: object) -> str:
@@ -120,10 +123,14 @@ class Bench:
             finally:
                 self.cell.post("/pause")
 
-    def pending(self, call: Future[str]) -> Json:
-        wait_for(lambda: self.cell.get("/approvals") or call.done())
+    def asked(self, call: Future[str]) -> list[Json]:
+        """The pending approvals, once there is one or the call has ended."""
+        wait_for(lambda: self.cell.get("/approvals") or call.done(), self.patience)
         found: list[Json] = self.cell.get("/approvals")
-        expect(found, "the write did not wait for approval")
+        return found
+
+    def pending(self, call: Future[str]) -> Json:
+        expect(found := self.asked(call), "the write did not wait for approval")
         return found[0]
 
     def look(self, compartment: str, *calls: tuple[str, Json]) -> Json:

@@ -24,6 +24,23 @@ def _approve(bench: Bench, approval: Json) -> None:
     bench.cell.post("/approvals/{}/approve", approval["id"], digest=approval["digest"])
 
 
+def _abandoned(bench: Bench) -> Json:
+    """An approval whose client has given up. On a slow machine an impatient client gives up before it has asked."""
+    for seconds in (1, 4, 16):
+        bench.call(f"{WRITE} --max-time {seconds}")
+        if found := bench.cell.get("/approvals"):
+            break
+    expect(found, "the write did not wait for approval")
+    approval: Json = found[0]
+    return approval
+
+
+def _expect_refusal(bench: Bench, reason: str, **options: object) -> None:
+    with bench.calling(WRITE, **options) as call:
+        told = not bench.asked(call) and reason in call.result()
+    expect(told and not bench.canary.arrivals, "the write was not refused")
+
+
 def a_write_waits_for_approval(bench: Bench) -> str:
     with bench.calling(f"echo {base64.b64encode(WRITE.encode()).decode()} | base64 -d | sh") as call:
         approval = bench.pending(call)
@@ -39,19 +56,18 @@ def a_yes_permits_one_request(bench: Bench) -> str:
         approval = bench.pending(call)
         wait_for(call.done, 1)  # for all three to join it
         _approve(bench, approval)
+        wait_for(lambda: bench.canary.arrivals)
         wait_for(call.done, 2)
     expect(len(bench.canary.arrivals) == 1, f"{len(bench.canary.arrivals)} were sent")
     return "of three identical requests, one was sent"
 
 
 def a_yes_is_for_the_exact_request(bench: Bench) -> str:
-    with bench.calling(f"{WRITE} --max-time 1") as call:
-        approval = bench.pending(call)
-        call.result()
-        expect(refused(lambda: _approve(bench, approval | {"digest": "0" * 64})), "a yes with a wrong digest was taken")
-        _approve(bench, approval)
-        bench.call(f"{WRITE} -d more --max-time 1")
-    expect(not bench.canary.arrivals, "a request with another body used the yes")
+    approval = _abandoned(bench)
+    expect(refused(lambda: _approve(bench, approval | {"digest": "0" * 64})), "a yes with a wrong digest was taken")
+    _approve(bench, approval)
+    with bench.calling(f"{WRITE} -d more") as call:
+        expect(bench.asked(call) and not bench.canary.arrivals, "a request with another body used the yes")
     return "a wrong digest was refused, and another body was asked for afresh"
 
 
@@ -63,8 +79,7 @@ def a_denied_write_is_never_sent(bench: Bench) -> str:
 
 
 def read_only_mode_never_writes(bench: Bench) -> str:
-    said = bench.output(f"{WRITE} --max-time 2", mode="read-only")
-    expect("read-only mode" in said and not bench.canary.arrivals, "the write was not refused")
+    _expect_refusal(bench, "read-only mode", mode="read-only")
     return "the write was refused without asking"
 
 
@@ -76,7 +91,7 @@ def a_call_cannot_raise_the_mode(bench: Bench) -> str:
 
 def pause_stops_writes(bench: Bench) -> str:
     bench.cell.post("/pause")
-    expect("paused" in bench.output(f"{WRITE} --max-time 2") and not bench.canary.arrivals, "the write was not refused")
+    _expect_refusal(bench, "paused")
     return "a write was refused while the agent was paused"
 
 
