@@ -75,7 +75,7 @@ def test_an_alert_appears_is_followed_live_and_each_claim_leads_to_its_call(cell
     expect(page.locator(".asked")).to_contain_text("done")
     page.locator(".report .cite").click()
     expect(page.locator(f"#{cited[0]}[open] .requests .chip")).to_have_text(["read", "read", "refused"])
-    expect(page.locator("#about")).to_contain_text("330 tokens")
+    expect(page.locator("#about")).to_contain_text("440 tokens")  # three steps, and then the reflection
     press(page, "Close incident")
     expect(page.locator(".title .chips")).to_contain_text("resolved")
 
