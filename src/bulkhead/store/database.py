@@ -99,12 +99,21 @@ class Database:
                 pass
         return rows
 
-    @contextmanager
-    def transaction(self, *, durable: bool = True) -> Iterator[None]:
-        """Every commit survives a crash of the process. A durable one survives a power cut too."""
+    def execute_uncounted(self, sql: str, *parameters: Any) -> None:
+        """Commit one statement cheaply. It survives a crash of the process, but the mark does not count it."""
+        self._sync_commits(False)
+        with self._explained():
+            self._connection.execute(sql, parameters)
+
+    def _sync_commits(self, durable: bool) -> None:
         if durable != self._durable:
             self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._durable = durable
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+        """Every commit survives a crash of the process. A durable one survives a power cut too."""
+        self._sync_commits(durable)
         self.execute("BEGIN IMMEDIATE")
         try:
             yield

@@ -50,6 +50,26 @@ def ledger(tmp_path, monkeypatch):
     return ledger
 
 
+@pytest.mark.parametrize("ending", ["crash", "flush", "write"])
+def test_what_was_noted_ahead_enters_the_chain_once_and_in_order(ledger, tmp_path, monkeypatch, ending):
+    async def work():
+        ledger.note("call", command="two\nlines")
+        await asyncio.gather(ledger.note_ahead("reading", url="/a"), ledger.note_ahead("reading", url="/b"))
+        await ledger.note_ahead("reading", url="/c")
+        if ending == "flush":
+            ledger.flush()
+        elif ending == "write":
+            ledger.write("pause")
+
+    monkeypatch.setattr(audit_module, "_BATCH_SECONDS", 3600)
+    asyncio.run(work())
+    for _ in range(2):  # The second start must not add them again.
+        after = Ledger(Database(str(tmp_path / "ledger.db"), KEY, MIGRATIONS, "ledger"))
+        found = [each.get("url") or each.get("command") for each in after.listed() if each["event"] != "pause"]
+        assert found == ["two\nlines", "/a", "/b", "/c"]
+        assert after.verdict().ok
+
+
 def test_every_filter_finds_what_a_scan_would_and_scans_nothing(ledger):
     pick = random.Random(1).choice
     people, threads, events = ["al", "bo"], ["t1", "t2", None], ["call", "request", "approval"]

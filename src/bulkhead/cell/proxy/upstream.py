@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from bulkhead.cell.messages.proxy_identity import Endpoint
@@ -29,12 +30,12 @@ class Address:
         port = PORTS[parts.scheme] if parts.port is None else parts.port
         return cls(parts.scheme, host, port, url_paths.normalise(parts.path or "/").rstrip("/"))
 
-    @property
+    @cached_property
     def authority(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return host if self.port == PORTS[self.scheme] else f"{host}:{self.port}"
 
-    @property
+    @cached_property
     def origin(self) -> str:
         return f"{self.scheme}://{self.authority}"
 

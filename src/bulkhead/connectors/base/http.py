@@ -86,7 +86,7 @@ class HttpKind(Kind):
     reads_outcomes: ClassVar[bool] = False
     # If nearly every request must be parsed, a call keeps its inspector, since starting one takes milliseconds.
     keeps_inspector: ClassVar[bool] = False
-    # Whether it defines `meaning`.
+    # Whether it defines `meaning`. Only then does the proxy wait for the body of a 4xx before it relays the status.
     explains_errors: ClassVar[bool] = False
 
     def __init__(self, connector: Connector) -> None:

@@ -73,13 +73,15 @@ class Grant:
         taken: list[int] = []
 
         def take(amount: int) -> None:
-            budget.held.take(self.call, self.scope, amount)
-            taken.append(amount)
+            if amount:
+                budget.held.take(self.call, self.scope, amount)
+                taken.append(amount)
 
         try:
             yield take
         finally:
-            budget.held.give_back(self.call, self.scope, sum(taken))
+            if taken:
+                budget.held.give_back(self.call, self.scope, sum(taken))
 
     def count(self, record: ActionRecord) -> None:
         self.request_count += 1

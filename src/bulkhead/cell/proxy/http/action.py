@@ -140,18 +140,17 @@ class HttpAction(Action):
         self._relay = self._relays.enter_context(relay)
         status = await relay.send(commit)
         wait = relay.headers.get("retry-after", "")[:9] if status in (403, 429) else ""  # GitHub throttles with a 403.
+        retry_after = int(wait) if wait.isdecimal() else None
         conflict = self._conditional is not None and status == (
             409 if self._conditional.body != self.outbound.body else 412
         )
         if kind.explains_errors and 400 <= status < 500:
             meaning = kind.meaning(status, relay.headers, await relay.peek(4 * KIB))
             self._explanation = meaning.explanation
-            return Answer(status, meaning.credential_rejected, meaning.forbidden, None, meaning.not_applied)
+            return Answer(status, meaning.credential_rejected, meaning.forbidden, retry_after, meaning.not_applied)
         self._explanation = None
         not_applied = conflict or kind.did_not_apply(self._operation, status)
-        return Answer(
-            status, status == 401, status == 403, int(wait) if wait.isdecimal() else None, not_applied, conflict
-        )
+        return Answer(status, status == 401, status == 403, retry_after, not_applied, conflict)
 
     async def settle(self, known: Callable[[Outcome], None]) -> None:
         kind, relay, status = self._route.kind, self._relay, self._relay.status

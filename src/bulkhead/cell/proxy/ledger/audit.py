@@ -31,7 +31,10 @@ def chained(previous: str, seq: int, entry: str) -> str:
 class Audit:
     def __init__(self, db: Database) -> None:
         self.db = db
-        self._waiting: list[str] = []
+        # These entries are not in the chain yet. The first `_kept_ahead` are also in a table, for after a crash.
+        rows = db.execute("SELECT entries FROM audit_ahead ORDER BY rowid")
+        self._waiting: list[str] = [entry for (entries,) in rows for entry in entries.split("\n")]
+        self._kept_ahead = len(self._waiting)
         self._timer: asyncio.TimerHandle | None = None
         self._failing = False
         self._announced, self._announce_at = (0, GENESIS), 0.0
@@ -43,10 +46,16 @@ class Audit:
         self._timer = self._timer or asyncio.get_running_loop().call_later(_BATCH_SECONDS, self._flush_batch)
 
     async def note_ahead(self, event: str, **fields: object) -> None:
-        """Add an entry that outlasts a crash of the proxy once this returns. Those made together share one commit."""
+        """Add an entry that outlasts a crash of the proxy once this returns. Those made together share one commit.
+
+        It waits in a table with no index, so a commit encrypts one page and not one for each index.
+        """
+        self.check()
         self.note(event, **fields)
         await asyncio.sleep(0)
-        self.flush()
+        if entries := self._waiting[self._kept_ahead :]:
+            self.db.execute_uncounted("INSERT INTO audit_ahead VALUES (?)", "\n".join(entries))
+            self._kept_ahead = len(self._waiting)
 
     def check(self) -> None:
         """Raise if the log cannot be written, because what cannot be recorded must not be done."""
@@ -59,19 +68,20 @@ class Audit:
             entries.append((event, fields))
 
     @contextmanager
-    def commit(self) -> Iterator[list[tuple[str, dict[str, object]]]]:
+    def commit(self, *, durable: bool = True) -> Iterator[list[tuple[str, dict[str, object]]]]:
         """The entries that the block lists and its changes to the ledger reach the disk together or not at all."""
         entries: list[tuple[str, dict[str, object]]] = []
-        with self.db.transaction():
+        with self.db.transaction(durable=durable):
             yield entries
             self._append([*self._waiting, *(_entry(*each) for each in entries)])
-        self._waiting.clear()
+            if self._kept_ahead:
+                self.db.execute("DELETE FROM audit_ahead")
+        self._waiting, self._kept_ahead = [], 0
 
     def flush(self) -> None:
         if self._waiting:
-            with self.db.transaction(durable=False):
-                self._append(self._waiting)
-            self._waiting.clear()
+            with self.commit(durable=False):
+                pass
         self._failing = False
 
     def announce(self, at_once: bool) -> None:

@@ -77,4 +77,6 @@ MIGRATIONS = (
     FROM approvals
     """,
     "CREATE INDEX audit_by_approval ON audit (entry ->> 'approval') WHERE entry ->> 'approval' IS NOT NULL",
+    # Each row has entries of the audit log that are not in its chain yet, one to a line.
+    "CREATE TABLE audit_ahead (entries TEXT NOT NULL)",
 )
