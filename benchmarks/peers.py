@@ -97,8 +97,10 @@ def steps():
     step, theirs = map(statistics.median, zip(*rounds, strict=True))
     asking = f"HolmesGPT takes {cold['theirs'] / 1000:.1f} s, and Bulkhead"
     return [
-        report("an agent step", step / theirs, 0.5, "of HolmesGPT's", f"{step:.1f} and {theirs:.1f} ms."),
-        report("ask with no cell", cold["ours"] / cold["theirs"], 0.6, "of it", f"{asking} {cold['ours'] / 1000:.2f}."),
+        report("an agent step", step / theirs, 0.25, "of HolmesGPT's", f"{step:.1f} and {theirs:.1f} ms."),
+        report(
+            "ask with no cell", cold["ours"] / cold["theirs"], 0.33, "of it", f"{asking} {cold['ours'] / 1000:.2f}."
+        ),
         report("ask with a cell", warm / cold["theirs"], 0.1, "of it", f"{asking} {warm / 1000:.2f}."),
         report("an idle cell", idle, 250, "MiB PSS"),
     ]
@@ -125,7 +127,7 @@ def calls():
                 ms = interleaved(300, ours=ours, api=caller(agent.up()), theirs=theirs, bare=bare_bubblewrap)
     detail = "{ours:.1f} ms, against {theirs:.1f} and {bare:.1f}. By the HTTP API it is {api:.1f}.".format(**ms)
     return [
-        report("a sandboxed true", ms["ours"] / ms["theirs"], 0.35, "of sandbox-runtime's", detail),
+        report("a sandboxed true", ms["ours"] / ms["theirs"], 0.3, "of sandbox-runtime's", detail),
         report("the same", ms["ours"] / ms["bare"], 2, "times bubblewrap's"),
     ]
 
@@ -162,7 +164,7 @@ def requests():
     rates = "{ours:,.0f} and {theirs:,.0f} a second.".format(**rate)
     return [
         report("latency added to a request", ours / theirs, 0.5, "of mitmproxy's", f"{ours:.2f} and {theirs:.2f} ms."),
-        report("mitmproxy's requests on 8 connections", rate["theirs"] / rate["ours"], 0.5, "of Bulkhead's", rates),
+        report("mitmproxy's requests on 8 connections", rate["theirs"] / rate["ours"], 0.4, "of Bulkhead's", rates),
     ]
 
 
