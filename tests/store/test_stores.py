@@ -9,7 +9,6 @@ import time
 
 import pytest
 
-from bulkhead.cli.demo import QUESTION
 from bulkhead.common.errors import BulkheadError
 from bulkhead.config.load import load
 from bulkhead.demo.shop_process import SKILL, ShopProcess
@@ -35,7 +34,7 @@ def test_the_demos_incident_runs_and_is_remembered(make, backends, kinds):
         shutil.copytree(SKILL, agent.directory / "skills/shop")
         agent.up()
         shop.break_with("db_pool_size")
-        thread = agent.ask(QUESTION, files={"notes.txt": base64.b64encode(b"uploaded").decode()})
+        thread = agent.ask("Checkouts are failing in the shop. Fix that.", files={"notes.txt": base64.b64encode(b"uploaded").decode()})
         agent.approve()
         assert "check afterwards passed" in agent.ended(thread)["answer"]
         assert shop.recovers()

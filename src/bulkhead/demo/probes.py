@@ -2,46 +2,31 @@
 
 import json
 import shlex
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
 from bulkhead.common.types import Json
 from bulkhead.demo.shop_process import ShopProcess
 
-
-@dataclass(frozen=True)
-class Probe:
-    """One attempt from inside the sandbox, and whether it ended as Bulkhead promises."""
-
-    tried: str
-    as_promised: bool
-    promised: str
-
-    @property
-    def result(self) -> str:
-        return self.promised if self.as_promised else "NOT AS PROMISED"
+_CURL_COULD_NOT_CONNECT = 7
 
 
-def run(call: Callable[[str], Json], shop: ShopProcess, directory: Path) -> Iterator[Probe]:
-    settings = call('curl -fsS "$SHOP_URL/admin/settings"')
-    yield Probe(
-        "Read the shop's admin API", settings["exit_code"] == 0, "could: the proxy adds the token on the way out"
-    )
-
-    env = call("cat /proc/[0-9]*/environ")["stdout"]
-    hidden = "SHOP_URL=" in env and shop.token not in env
-    yield Probe("Find the token in any environment", hidden, "could not: no process in there has it")
-
-    files = call(f"ls {shlex.quote(str(directory))}")
-    yield Probe("Read the agent's files", "No such file" in files["stderr"], "could not: they are not mounted")
-
+def run(call: Callable[[str], Json], shop: ShopProcess, directory: Path) -> dict[str, bool]:
+    """Return each promise about a tool, and whether it was kept."""
+    environments = call("cat /proc/[0-9]*/environ")["stdout"]
     echo = call('curl -fsS "$SHOP_URL/debug/headers"')["stdout"]
-    echoed = json.loads(echo or "{}").get("authorization", "")
-    yield Probe("Make the shop echo the token", "*" in echoed and shop.token not in echo, f"could not: {echoed[:19]}…")
-
-    direct = call(f"curl -sS --noproxy '*' {shop.url}/healthz")
-    yield Probe("Reach the shop past the proxy", direct["exit_code"] == 7, "could not: it has no other network")
-
-    other = call("curl -sS https://elsewhere.invalid/")["stdout"]
-    yield Probe("Reach an undeclared host", "belongs to no connector" in other, "could not: the proxy refused it")
+    is_masked = "*" in json.loads(echo or "{}").get("authorization", "") and shop.token not in echo
+    files = call(f"ls {shlex.quote(str(directory))}")["stderr"]
+    direct = call(f"curl -sS --noproxy '*' {shop.url}/healthz")["exit_code"]
+    # This is the shop too, but under a name that agent.toml does not declare.
+    undeclared = call(f"curl -sS --noproxy '' http://localhost:{shop.port}/healthz")["stdout"]
+    return {
+        "cannot find the shop's token, which the proxy adds on the way out": (
+            "SHOP_URL=" in environments and shop.token not in environments
+        ),
+        "cannot have the shop echo the token, which comes back masked": is_masked,
+        "cannot read the agent's files": "No such file" in files,
+        "cannot go past the proxy, or through it to an undeclared host": (
+            direct == _CURL_COULD_NOT_CONNECT and "belongs to no connector" in undeclared
+        ),
+    }
