@@ -32,7 +32,7 @@ def test_each_fault_gets_one_investigation_one_change_and_one_yes(make, fault):
 
 def test_the_demo_needs_nothing_and_leaves_nothing(make, ordinary):
     agent = make(ordinary=ordinary, cold=True)
-    agent.env |= {"TMPDIR": str(agent.root), "PATH": "/usr/sbin:/usr/bin:/bin"}
+    agent.env["TMPDIR"] = str(agent.root)
     shown = agent.run("demo", "--yes").stdout
     assert shown.count("✓ cannot") == 4
     assert not left_behind(agent)

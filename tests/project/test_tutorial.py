@@ -59,7 +59,8 @@ class Reader:
             if not missing or not ONLY_LOOKS.fullmatch(commands) or time.monotonic() > deadline:
                 break
             time.sleep(0.5)
-        assert not missing, f"{commands}did not print:\n{missing}\nIt printed:\n{printed}"
+        print(f"$ {commands}{printed}")
+        assert not missing, f"{commands}did not print:\n{missing}"
 
     def run(self, commands):
         done = subprocess.run(
