@@ -18,7 +18,7 @@ import bulkhead
 from bulkhead.cli.shared.session import Session
 from bulkhead.common.errors import BulkheadError
 from tests.rig.model import KEY
-from tests.rig.network import PLAIN, free_port
+from tests.rig.network import PLAIN, answers, free_port
 from tests.rig.programs import EMULATOR, IMAGE, descendants, need, processes, until
 
 COMMAND = str(Path(sys.executable).with_name("bulkhead"))
@@ -174,9 +174,7 @@ class Agent:
 
     def healthy(self):
         assert self.supervisor.poll() is None, self.logs
-        with suppress(httpx2.TransportError):
-            return httpx2.get(f"{self.url}/healthz", timeout=5, **PLAIN).status_code == 200
-        return False
+        return answers(f"{self.url}/healthz")
 
     def down(self):
         if self.supervisor and self.supervisor.poll() is None:

@@ -1,15 +1,14 @@
 """moto's server on loopback, which checks each request's signature and IAM policy."""
 
 import json
-import socket
 import subprocess
 import sys
-import urllib.request
 
 import botocore.session
+import httpx2
 from botocore.config import Config
 
-from tests.rig.network import free_port
+from tests.rig.network import PLAIN, free_port, listens
 from tests.rig.programs import until
 
 ACCOUNT, REGION = "123456789012", "eu-west-1"
@@ -76,9 +75,7 @@ class Moto:
 
     def _listens(self):
         assert self.process.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        return listens(self.port)
 
     def _check_signatures(self):
-        request = urllib.request.Request(f"{self.url}/moto-api/reset-auth", b"0", {"Content-Type": "text/plain"})
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).close()
+        httpx2.post(f"{self.url}/moto-api/reset-auth", content="0", timeout=60, **PLAIN).raise_for_status()

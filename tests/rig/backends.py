@@ -4,7 +4,6 @@ import base64
 import itertools
 import json
 import os
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -17,17 +16,13 @@ import httpx2
 from azure.storage.blob import BlobServiceClient
 
 from tests.rig.certificates import Ca
-from tests.rig.network import PLAIN, free_port
+from tests.rig.databases import Postgres
+from tests.rig.network import PLAIN, free_port, listens
 from tests.rig.programs import need, until
 
 PASSWORD = "store-password-canary-41c7"
 ACCOUNT_KEY = base64.b64encode(b"store-account-key-canary-9d2e-0123456789").decode()
 _numbers = itertools.count()
-
-
-def _listens(port):
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
-        return True
 
 
 class Valve:
@@ -73,7 +68,6 @@ class Backends:
     def __init__(self):
         self._stack, self.ca = ExitStack(), Ca()
         self.directory = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="bulkhead-stores-")))
-        self.directory.chmod(0o755)
         self.valves = {}
         self.files = {"store.password": f"{PASSWORD}\n", "store.key": f"{ACCOUNT_KEY}\n", "store.pem": self.ca.pem}
 
@@ -83,58 +77,21 @@ class Backends:
     def __exit__(self, *_):
         self._stack.close()
 
-    def _run(self, command, port, env=(), **options):
+    def _run(self, command, port, env=()):
         log = self._stack.enter_context((self.directory / f"{Path(command[0]).name}.log").open("w"))
         env = {"PATH": os.environ["PATH"], **dict(env)}
-        process = subprocess.Popen(command, cwd=self.directory, env=env, stdout=log, stderr=log, **options)
+        process = subprocess.Popen(command, cwd=self.directory, env=env, stdout=log, stderr=log)
         self._stack.callback(process.wait)
-        self._stack.callback(process.send_signal, 3 if "postgres" in command[0] else 9)
-        until(lambda: process.poll() is not None or _listens(port), 90)
+        self._stack.callback(process.kill)
+        until(lambda: process.poll() is not None or listens(port), 90)
         assert process.poll() is None, Path(log.name).read_text()
         return port
 
     @cached_property
     def postgres(self):
-        found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-        programs, data = Path(found[-1] if found else need("initdb")).parent, self.directory / "postgres"
-        user = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.getuid() == 0 else {}
-        data.mkdir()
-        certificate, key = self.ca.issue()
-        for name, text in (("password", PASSWORD), ("server.crt", certificate), ("server.key", key)):
-            (data / name).write_text(text)
-            (data / name).chmod(0o600)
-        if user:
-            for path in (data, *data.iterdir()):
-                shutil.chown(path, "nobody")
-        options = [
-            "-D",
-            data / "data",
-            "-U",
-            "agent",
-            "-A",
-            "scram-sha-256",
-            "--pwfile",
-            data / "password",
-            "--no-sync",
-        ]
-        subprocess.run([programs / "initdb", *options], cwd=data, env={}, check=True, capture_output=True, **user)
-        settings = {"port": (port := free_port()), "unix_socket_directories": "", "ssl": "on", "fsync": "off"}
-        settings |= {"ssl_cert_file": data / "server.crt", "ssl_key_file": data / "server.key"}
-        self._run(
-            [str(programs / "postgres"), "-D", data / "data", *(f"--{k}={v}" for k, v in settings.items())],
-            port,
-            **user,
-        )
-        until(lambda: "ready to accept" in (self.directory / "postgres.log").read_text())
-        return port
-
-    def sql(self, database, statement):
-        import psycopg
-
-        where = {"host": "127.0.0.1", "port": self.postgres, "user": "agent", "password": PASSWORD, "dbname": database}
-        with psycopg.connect(**where, autocommit=True) as connection:
-            cursor = connection.execute(statement)
-            return cursor.fetchall() if cursor.description else None
+        server = self._stack.enter_context(Postgres(ca=self.ca))
+        server.sql(f"CREATE ROLE agent SUPERUSER LOGIN PASSWORD '{PASSWORD}'")
+        return server
 
     @cached_property
     def cosmos(self):
@@ -175,8 +132,8 @@ class Backends:
     _files = _sqlcipher
 
     def _postgres(self, name):
-        self.sql("postgres", f"CREATE DATABASE {name}")
-        url = f"postgresql://agent@{self._behind_valve('postgres', self.postgres)}/{name}"
+        self.postgres.sql(f"CREATE DATABASE {name}")
+        url = f"postgresql://agent@{self._behind_valve('postgres', self.postgres.port)}/{name}"
         more = 'tls = true\nca_file = "store.pem"\ncredential = { file = "store.password" }'
         return f'[store.database]\nkind = "postgres"\nurl = "{url}"\n{more}\n'
 

@@ -75,7 +75,7 @@ class Cluster:
             trust_env=False,
         )
         until(self._ready, 90)
-        more = ",serviceaccount,resourcequota,persistentvolume-binder" * self.whole
+        more = ",serviceaccount,resourcequota,persistentvolume-binder" if self.whole else ""
         self._run(
             programs["kube-controller-manager"],
             f"""--kubeconfig=admin.yaml --leader-elect=false --secure-port=0

@@ -24,9 +24,9 @@ class Server:
     kind = scheme = username = database = None
     stop_signal = signal.SIGKILL
 
-    def __init__(self, *options):
+    def __init__(self, *options, ca=None):
         """`options` go on the server's command line."""
-        self.options, self.port, self.ca, self._stack = options, free_port(), Ca(), ExitStack()
+        self.options, self.port, self.ca, self._stack = options, free_port(), ca or Ca(), ExitStack()
         self.files = {f"{self.port}.password": f"{PASSWORD}\n", f"{self.port}.pem": self.ca.pem}
 
     def __enter__(self):

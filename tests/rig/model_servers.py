@@ -1,13 +1,10 @@
 """llama.cpp's and Ollama's real servers on loopback, with the small model that `.ci/run` fetches."""
 
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-import httpx2
-
-from tests.rig.agent import PLAIN
-from tests.rig.network import free_port
+from tests.rig.network import answers, free_port
 from tests.rig.programs import need, small_model, until
 
 TEMPLATE = Path(__file__).with_name("strict_template.jinja")
@@ -23,9 +20,7 @@ Tools: {{ .Tools }}<|im_end|>
 def _serving(command, ready_url, folder, env):
     def ready():
         assert process.poll() is None, (folder / "server.log").read_text()
-        with suppress(httpx2.TransportError):
-            return httpx2.get(ready_url, **PLAIN).is_success
-        return False
+        return answers(ready_url)
 
     # In a PID namespace, so that the processes which it starts end with it.
     contained = [need("bwrap"), "--die-with-parent", "--unshare-pid", "--dev-bind", "/", "/", "--proc", "/proc"]

@@ -6,7 +6,10 @@ import itertools
 import os
 import socket
 import struct
+from contextlib import suppress
 from pathlib import Path
+
+import httpx2
 
 from bulkhead.common.linux import syscalls
 
@@ -29,6 +32,18 @@ def isolate():
             fcntl.ioctl(control, request, struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(value)))
     if os.getuid():  # Stand-ins listen on 443, and a DNS server on 53.
         Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def answers(url):
+    """Whether a GET succeeds. A server that is still starting may refuse the connection, or not reply."""
+    with suppress(httpx2.TransportError):
+        return httpx2.get(url, timeout=5, **PLAIN).is_success
+    return False
 
 
 def free_address():

@@ -1,11 +1,9 @@
 """A real Prometheus, which can be given a past."""
 
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-import httpx2
-
-from tests.rig.network import PLAIN
+from tests.rig.network import answers
 from tests.rig.programs import need, until
 
 
@@ -19,14 +17,9 @@ def running(directory, port, *options):
         f"--web.listen-address=:{port}",
         *options,
     ]
-
-    def ready():
-        with suppress(httpx2.TransportError):
-            return httpx2.get(f"http://127.0.0.1:{port}/-/ready", **PLAIN).is_success
-
     with subprocess.Popen(command, cwd=directory, env={}, stderr=subprocess.DEVNULL) as process:
         try:
-            until(ready)
+            until(lambda: answers(f"http://127.0.0.1:{port}/-/ready"))
             yield
         finally:
             process.kill()
