@@ -34,7 +34,9 @@ def test_the_demos_incident_runs_and_is_remembered(make, backends, kinds):
         shutil.copytree(SKILL, agent.directory / "skills/shop")
         agent.up()
         shop.break_with("db_pool_size")
-        thread = agent.ask("Checkouts are failing in the shop. Fix that.", files={"notes.txt": base64.b64encode(b"uploaded").decode()})
+        thread = agent.ask(
+            "Checkouts are failing in the shop. Fix that.", files={"notes.txt": base64.b64encode(b"uploaded").decode()}
+        )
         agent.approve()
         assert "check afterwards passed" in agent.ended(thread)["answer"]
         assert shop.recovers()
