@@ -226,8 +226,29 @@ def test_an_investigation_that_a_crash_cut_off_joins_its_own_pending_approval(pa
     pager.kill("runtime")
     until(lambda: pager.get(f"/incidents/{id}")["timeline"][-1]["what"] == "resumed" and pager.pending()["held"])
     pager.approve(approval)
-    assert [each["id"] for each in reached(pager, id, "done")["report"]["done"]] == [approval["id"]]
+    incident = reached(pager, id, "done")
+    assert [each["id"] for each in incident["report"]["done"]] == [approval["id"]]
     assert len(orders.writes) == 1
+    first, second = incident["calls"]
+    assert [(each["state"], each["changes"]) for each in (first, second)] == [
+        ("interrupted", [approval["id"]]),
+        ("ended", [approval["id"]]),
+    ]
+    for page in (pager.run("incidents", "show", id).stdout, pager.api.get(f"/incidents/{id}/post-mortem").text):
+        assert f"{first['id']}, interrupted by a restart:" in page
+        assert f"Its change {approval['id']} is now done. Approved by owner. It was applied." in page
+        assert f"{second['id']}, exit status 0:" in page
+
+
+def test_a_report_tells_a_call_that_runs_from_one_that_was_stopped(pager):
+    pager.model.play(bash(WRITE))
+    id, approval = fire(pager, "Given up"), pager.pending()
+    post_mortem = f"/incidents/{id}/post-mortem"
+    assert f"{approval['call']}, still running:" in pager.api.get(post_mortem).text
+    pager.post(f"/threads/{approval['thread']}/cancel")
+    page = pager.api.get(post_mortem).text
+    assert f"{approval['call']}, stopped when its turn ended:" in page
+    assert f"Its change {approval['id']} is now cancelled. Nothing was sent." in page
 
 
 def test_without_tokens_triage_still_runs_and_a_critical_alert_and_a_person_still_get_the_model(make, model):
@@ -283,6 +304,9 @@ def test_kill_9_loses_no_acknowledged_alert_and_repeats_no_write(make, orders):
     incident = reached(agent.up(), id, "done")
     assert [each["state"] for each in incident["report"]["done"]] == ["unknown"]
     assert "Not tried: the mode is read-only" in incident["report"]["answer"]
+    page, (write,) = agent.run("incidents", "show", id).stdout, incident["report"]["done"]
+    assert f"{write['call']}, interrupted by a restart:" in page
+    assert f"Its change {write['id']} is now unknown." in page
     assert len(incident["threads"]) == 1
     assert {reached(agent, other, "done")["count"] for other in others} == {1}
     assert len(orders.writes) == 1

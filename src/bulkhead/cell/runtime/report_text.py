@@ -14,6 +14,11 @@ from bulkhead.common.text.safe import visible
 from bulkhead.common.types import Json
 
 _CHECKS = {"passed": "It passed", "failed": "**It failed**", "none": "None is on record"}
+_UNFINISHED = {
+    "running": "still running",
+    "interrupted": "interrupted by a restart",
+    "stopped": "stopped when its turn ended",
+}
 _OTHER_FINDINGS = 5
 _LONGEST_COMMAND = 2000
 
@@ -130,18 +135,29 @@ def recalled(report: Json) -> str:
 
 
 def cited_calls(report: Json, calls: list[Json]) -> Iterator[str]:
-    """Yield the commands of the calls that a report refers to."""
+    """Yield the commands of the calls that a report refers to. For an unfinished call, add what the ledger has."""
     earlier = [item for each in report["earlier_causes"] for item in each["evidence"]]
     items = [*report["evidence"], *report["ruled_out"], *report["other_findings"][:_OTHER_FINDINGS], *earlier]
     cited = {id for each in items for id in each["calls"]}
     cited |= {each["call"] for each in (report["check"], *report["done"])}
     written = " ".join([report["check_text"], *(each["text"] for each in report["sections"])])
     for call in calls:
-        if call["id"] in cited or call["id"] in written:
-            ending = "no result" if call["exit_code"] is None else f"exit status {call['exit_code']}"
+        if call["id"] in cited or call["id"] in written or call.get("changes"):
             cut = f", its first {_LONGEST_COMMAND:,} characters" if call["command"][_LONGEST_COMMAND:] else ""
-            yield f"{call['id']}, {ending}{cut}:"
+            yield f"{call['id']}, {_ending(call)}{cut}:"
             yield block(call["command"][:_LONGEST_COMMAND])
+            if call["exit_code"] is None:
+                yield from (_state_now(each) for each in report["done"] if each["id"] in call.get("changes", ()))
+
+
+def _ending(call: Json) -> str:
+    if call["exit_code"] is not None:
+        return f"exit status {call['exit_code']}"
+    return _UNFINISHED.get(call.get("state", ""), "no result")  # An agent of an earlier release gives no state.
+
+
+def _state_now(write: Json) -> str:
+    return literal(f"Its change {write['id']} is now {write['state']}. {change_text.fate(write)}")
 
 
 def _bullet(markdown: str) -> str:

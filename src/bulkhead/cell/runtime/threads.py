@@ -28,7 +28,7 @@ from bulkhead.cell.runtime.order import ORDER
 from bulkhead.cell.runtime.question import Question
 from bulkhead.cell.runtime.report import latest_findings, report
 from bulkhead.cell.runtime.thread import Thread
-from bulkhead.cell.runtime.turn import Ending, Turn
+from bulkhead.cell.runtime.turn import INTERRUPTED, Ending, Turn
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.ids import new_id
 from bulkhead.common.ipc import rpc
@@ -47,7 +47,6 @@ from bulkhead.store.documents import Documents
 
 MAX_RUNNING = 100
 _PAGE = 500
-_INTERRUPTED = "The cell stopped during this turn. No call was run again."
 
 
 @dataclass
@@ -84,7 +83,7 @@ class Threads:
             if thread.summary["status"] == "running":
                 if how := await self._resolution(thread):  # Its call may have asked just as the incident ended.
                     await self._void(thread, how)
-                await self._end(thread, Ending(EndEvent(type="end", status="failed", error=_INTERRUPTED)), None)
+                await self._end(thread, Ending(EndEvent(type="end", status="failed", error=INTERRUPTED)), None)
             await self._store.remove(thread.id, "running")
         self._tasks.start(self._drop_idle())
 

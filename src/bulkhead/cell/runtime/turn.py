@@ -36,6 +36,8 @@ from bulkhead.common.types import Json, Mode, lowest
 from bulkhead.config.agent import Agent
 
 CALLS = sockets.path("runtime", "proxy", "calls")
+# Reports recognise a turn that a restart cut off by this stored error, so its words must not change.
+INTERRUPTED = "The cell stopped during this turn. No call was run again."
 _STORED_EXCERPT = 4000
 _PARTING_SECONDS = 2
 

@@ -113,6 +113,10 @@ class Step(Answer):
     time: str
     command: str
     exit_code: int | None
+    state: Literal["running", "ended", "interrupted", "stopped"] = Field(
+        description="`interrupted` is by a restart. `stopped` is with its turn, which failed or was cancelled."
+    )
+    changes: list[str] = Field(description="The IDs of the changes that it asked for or sent.")
 
 
 class IncidentInFull(Incident):

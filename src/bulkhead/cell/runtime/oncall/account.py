@@ -5,10 +5,11 @@ import shlex
 from bulkhead.cell.runtime import writes
 from bulkhead.cell.runtime.oncall.chronology import SENDER, SILENCE, Chronology
 from bulkhead.cell.runtime.oncall.clock_jumps import Reading
-from bulkhead.cell.runtime.oncall.incident_record import IncidentRecord
+from bulkhead.cell.runtime.oncall.incident_record import IncidentRecord, ThreadRecord
 from bulkhead.cell.runtime.report import Investigation
 from bulkhead.cell.runtime.time_text import duration
 from bulkhead.cell.runtime.triage import UNTIED
+from bulkhead.cell.runtime.turn import INTERRUPTED
 from bulkhead.common.text.safe import one_line
 from bulkhead.common.types import Json
 
@@ -38,7 +39,7 @@ def account(record: IncidentRecord) -> Json:
         "changes": investigation.done,
         "chronology": chronology.entries(),
         "durations": {"since": since.time, **durations},
-        "calls": _calls(record),
+        "calls": [call for thread in record.threads for call in _calls(thread)],
     }
 
 
@@ -105,19 +106,27 @@ def _why_not_resolved(record: IncidentRecord, chronology: Chronology) -> str:
     return f"The incident was closed by {closers[0]}, and {alert} reported as resolved."
 
 
-def _calls(record: IncidentRecord) -> list[Json]:
-    """List the calls of every thread. One that is still running has no exit code."""
-    events = [(thread.id, event) for thread in record.threads for event in thread.events]
-    exit_codes = {event["call"]: event["exit_code"] for _, event in events if event["type"] == "result"}
-    return [
-        {
-            "id": call["call"],
-            "thread": thread,
-            "time": call["time"],
+def _calls(thread: ThreadRecord) -> list[Json]:
+    """List a thread's calls. One has no exit code if it is still running, or if its turn ended before it did."""
+    calls: dict[str, Json] = {}
+    unfinished: set[str] = set()
+    for event in thread.events:
+        if event["type"] == "call":
             # Earlier releases stored a list for a `python` call with no code.
-            "command": call["command"] if isinstance(call["command"], str) else shlex.join(call["command"]),
-            "exit_code": exit_codes.get(call["call"]),
-        }
-        for thread, call in events
-        if call["type"] == "call"
-    ]
+            command = event["command"] if isinstance(event["command"], str) else shlex.join(event["command"])
+            call = {"id": event["call"], "thread": thread.id, "time": event["time"], "command": command}
+            calls[event["call"]] = call | {"exit_code": None, "state": "running", "changes": []}
+            unfinished.add(event["call"])
+        elif event["type"] == "result":
+            calls[event["call"]] |= {"exit_code": event["exit_code"], "state": "ended"}
+            unfinished.discard(event["call"])
+        elif event["type"] == "end":
+            for id in unfinished:
+                calls[id]["state"] = "interrupted" if event.get("error") == INTERRUPTED else "stopped"
+            unfinished.clear()
+    # After a restart or a late yes, a later call takes over the approval that an earlier one asked for.
+    held = {(event["approval"], event["call"]) for event in thread.events if event["type"] == "approval"}
+    for write in writes.of_thread(thread.events, thread.writes):
+        for id in {write["call"], *(call for approval, call in held if approval == write["id"])} & calls.keys():
+            calls[id]["changes"].append(write["id"])
+    return list(calls.values())
