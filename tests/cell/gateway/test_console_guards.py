@@ -30,7 +30,7 @@ ROUTES = [
     (method, re.sub("{.*?}", "x", route.path))
     for module in (home, post_mortem, reviews, automation, threads, approvals, memory, security)
     for route in module.router.routes
-    for method in getattr(route, "methods", ())  # An included router has none, and its module is listed itself.
+    for method in route.methods
 ]
 FOR_ADMINS = {
     "/threads/x/delete",

@@ -99,9 +99,8 @@ class Allowance:
     def __init__(self, all: Allowances, scope: Scope, receive: Receive, send: Send) -> None:
         self._all, self._scope, self._receive, self._send = all, scope, receive, send
         self.connection: connections.Connection = scope["state"]["connection"]
-        length = Headers(scope=scope).get("content-length")
-        chunked = "transfer-encoding" in Headers(scope=scope)
-        self.declared = None if chunked else int(length or 0)
+        headers = Headers(scope=scope)
+        self.declared = None if "transfer-encoding" in headers else int(headers.get("content-length") or 0)
         # It is false once the answer is whole, since the connection's next request can begin before this one returns.
         self.is_latest = True
         self.held = AsyncExitStack()

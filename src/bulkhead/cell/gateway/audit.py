@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from bulkhead.cell.gateway.access import Reader
-from bulkhead.cell.gateway.threads import Before
+from bulkhead.cell.gateway.paging import Position
 from bulkhead.cell.messages import gateway_proxy
 from bulkhead.common.time_range import time_range
 from bulkhead.common.types import Json
@@ -26,12 +26,12 @@ class Verdict(BaseModel):
 @router.get("", response_model=list[Json])
 async def entries(
     caller: Reader,
-    after: Annotated[int | None, Query(ge=0, le=2**62)] = None,
+    after: Position = None,
     limit: Annotated[int, Query(ge=1, le=5000)] = 100,
     person: str | None = None,
     thread: str | None = None,
     event: str | None = None,
-    before: Before = None,
+    before: Position = None,
     approval: str | None = None,
     connector: str | None = None,
     url: Annotated[str | None, Query(max_length=2000, description="Any part of the URL, in any case.")] = None,

@@ -22,7 +22,7 @@ class Probe(Generic[T]):
 
     async def answer(self) -> T | None:
         """Return the compartment's answer, or None if it is gone or late."""
-        if time.monotonic() - next(iter(self._waiting.values()), float("inf")) >= ANSWER_SECONDS:
+        if self._waiting and time.monotonic() - min(self._waiting.values()) >= ANSWER_SECONDS:
             return None
         asking = asyncio.create_task(self._try())
         self._waiting[asking] = time.monotonic()

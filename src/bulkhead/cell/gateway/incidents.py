@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from bulkhead.cell.gateway.access import Admin, Reader, User
-from bulkhead.cell.gateway.threads import Before, Limit
+from bulkhead.cell.gateway.paging import Limit, Position
 from bulkhead.cell.messages.gateway_runtime.incidents import (
     CloseIncident,
     Incident,
@@ -17,12 +17,14 @@ from bulkhead.cell.messages.gateway_runtime.incidents import (
 )
 
 router = APIRouter(tags=["incidents"])
+# The length is limited apart from this, because pydantic compiles `\w{1,100}` into nearly 10 MiB.
+_ID = r"^[\w-]+$"
 
 
 class Merge(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    into: str = Field(pattern=r"^[\w-]{1,100}$", description="The ID of any incident of the group to join.")
+    into: str = Field(pattern=_ID, max_length=100, description="The ID of any incident of the group to join.")
 
 
 @router.get("/incidents")
@@ -30,9 +32,9 @@ async def incidents(
     caller: Reader,
     status: Annotated[Literal["open"] | None, Query()] = None,
     limit: Limit = 100,
-    before: Before = None,
+    before: Position = None,
     leaders: bool = False,
-    group: Annotated[str | None, Query(pattern=r"^[\w-]{1,100}$")] = None,
+    group: Annotated[str | None, Query(pattern=_ID, max_length=100)] = None,
 ) -> list[Incident]:
     """List incidents, newest first. With `leaders`, list each group once: it is open while any of its alerts is.
 

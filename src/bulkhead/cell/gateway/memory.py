@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from bulkhead.cell.gateway.access import Caller, Reader, User
-from bulkhead.cell.gateway.threads import Before, Limit
+from bulkhead.cell.gateway.paging import Limit, Position
 from bulkhead.cell.messages.gateway_runtime.base import Text
 from bulkhead.cell.messages.gateway_runtime.memory import (
     AddEntries,
@@ -64,7 +64,7 @@ async def entries(
     caller: Reader,
     q: Annotated[Text | None, Query(max_length=10_000)] = None,
     limit: Limit = 100,
-    before: Before = None,
+    before: Position = None,
 ) -> list[Entry]:
     """List the latest entries, or with `q` those that fit it best."""
     if q is None:

@@ -7,7 +7,7 @@ that is unfinished. So a real delivery gets through, however many clients stalle
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 
 from bulkhead.common.errors import BulkheadError
@@ -54,13 +54,8 @@ class SignedBodies:
             body.pieces.clear()
             self._large.discard(body)
 
-    @asynccontextmanager
-    async def turn_to_check(self, size: int) -> AsyncIterator[None]:
-        if size < STEP:
-            yield
-        else:
-            async with self._checking:
-                yield
+    def turn_to_check(self, size: int) -> AbstractAsyncContextManager[None]:
+        return nullcontext() if size < STEP else self._checking
 
     async def _collect(self, body: _Body, stream: AsyncIterator[bytes]) -> None:
         with suppress(TimeoutError):  # It was dropped.

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from bulkhead.cell.gateway.access import Admin, Caller, Reader, User
 from bulkhead.cell.gateway.asked import Asked
+from bulkhead.cell.gateway.paging import LARGEST_POSITION, Limit, Position
 from bulkhead.cell.messages.gateway_runtime.base import Text
 from bulkhead.cell.messages.gateway_runtime.memory import COMMAND
 from bulkhead.cell.messages.gateway_runtime.threads import (
@@ -40,12 +41,9 @@ from bulkhead.common.types import Mode
 router = APIRouter(prefix="/threads", tags=["threads"])
 _HEARTBEAT_SECONDS = 15
 _DRAFT_SECONDS = 0.1
-_LARGEST = 2**62
 _BYTES = "application/octet-stream"
 _asked = Asked()
 
-Limit = Annotated[int, Query(ge=1, le=1000)]
-Before = Annotated[int | None, Query(ge=0, le=_LARGEST)]
 Key = Annotated[str | None, Query(max_length=64, description="A random name, by which to find the reply again.")]
 
 
@@ -122,7 +120,7 @@ async def _record_command(caller: Caller, question: Question, thread: str | None
 
 @router.get("")
 async def threads(
-    caller: Reader, limit: Limit = 100, before: Before = None, q: Annotated[Text, Query(max_length=1000)] = ""
+    caller: Reader, limit: Limit = 100, before: Position = None, q: Annotated[Text, Query(max_length=1000)] = ""
 ) -> list[Summary]:
     """List threads, newest first. With `q`, list only those whose title, cause or person has each of its words."""
     if q:
@@ -139,7 +137,7 @@ async def thread(id: str, caller: Reader) -> Thread:
 async def log(
     id: str,
     caller: Reader,
-    after: Before = None,
+    after: Position = None,
     call: str | None = None,
     limit: Limit = 100,
     wait: Annotated[float, Query(ge=0, le=60)] = 0,
@@ -177,8 +175,8 @@ async def delete(id: str, caller: Admin) -> None:
 async def events(
     id: str,
     caller: Reader,
-    after: Annotated[int, Query(ge=0, le=_LARGEST)] = 0,
-    last_event_id: Annotated[int | None, Header(ge=0, le=_LARGEST)] = None,
+    after: Annotated[int, Query(ge=0, le=LARGEST_POSITION)] = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, le=LARGEST_POSITION)] = None,
     drafts: Annotated[bool, Query(description="Also send the end of the reply that the model is writing.")] = False,
 ) -> EventSourceResponse:
     """Stream events until the running turn ends. To resume, send the last `id` as Last-Event-ID or as `after`."""

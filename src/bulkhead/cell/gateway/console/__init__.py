@@ -21,6 +21,7 @@ from bulkhead.cell.gateway.console import (
     automation,
     home,
     memory,
+    post_mortem,
     reviews,
     security,
     sign_in,
@@ -54,7 +55,7 @@ def build(api: ASGIApp, cell: Cell, config: Json) -> ASGIApp:
         exception_handlers=dict.fromkeys(_HANDLED, _failed),
     )
     app.state.site = Site(httpx2.ASGITransport(api), cell, config)
-    for module in (sign_in, terminal, home, automation, reviews, threads, approvals, memory, security):
+    for module in (sign_in, terminal, post_mortem, home, automation, reviews, threads, approvals, memory, security):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     return Guard(app, config)

@@ -6,13 +6,12 @@ import shlex
 from fastapi import APIRouter, Response
 
 from bulkhead.cell.gateway.access import PREFIX
-from bulkhead.cell.gateway.console import post_mortem, rows
+from bulkhead.cell.gateway.console import rows
 from bulkhead.cell.gateway.console.page_request import Refused, SignedIn
 from bulkhead.cell.gateway.console.render import page, redirect
 from bulkhead.common.alerts import rank
 
 router = APIRouter()
-router.include_router(post_mortem.router)
 _PAGE, _OPEN, _RECENT = 50, 200, 5
 _TEST_ALERT = {"title": "Test alert", "severity": "info"}
 
