@@ -1,5 +1,6 @@
 """The interface for storing JSON documents in partitions. It asks only for what any document database offers."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -50,3 +51,13 @@ class Documents(Protocol):
 
     def everything(self) -> AsyncIterator[tuple[str, Document]]:
         """Yield every document with its partition. One that changes meanwhile may be old, new or missing."""
+
+
+async def newest_first(store: Documents, kind: str, page_size: int, pause: float = 0) -> AsyncIterator[Json]:
+    """Yield all documents of a kind that has `order` in its body. Other work gets a turn between two pages."""
+    before = None
+    while page := await store.latest(kind, before=before, limit=page_size):
+        for body in page:
+            yield body
+        before = page[-1]["order"]
+        await asyncio.sleep(pause)

@@ -8,7 +8,6 @@ from copy import copy
 from dataclasses import dataclass, field
 
 from bulkhead.cell.runtime.model.failure import ModelFailure
-from bulkhead.cell.runtime.question import Question
 from bulkhead.cell.runtime.usage import Tokens
 from bulkhead.common.times import timestamp
 from bulkhead.common.types import Json
@@ -41,7 +40,7 @@ class _Spending:
 
 
 class Budget:
-    """As it is made, it leaves the critical alerts' part alone. `share_of` gives a turn's own view of it."""
+    """The day's tokens, without those kept for critical alerts. `share_of` gives a turn its own view of them."""
 
     def __init__(
         self,
@@ -61,7 +60,7 @@ class Budget:
             self._spending.days = kept.get("days") or {kept["day"]: kept["spent"]}
             self._spending.told = kept.get("told", [])
 
-    def share_of(self, thread: Json, question: Question) -> "Budget":
+    def share_of(self, thread: Json) -> "Budget":
         """Return what a turn may draw on. That grows if its alert becomes critical, or a critical one joins it."""
         share = copy(self)
         share._incident = thread.get("incident")

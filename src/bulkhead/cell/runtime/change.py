@@ -1,6 +1,5 @@
 """A fix as one change: make it, check it, and offer its undo if the check fails. The model's and triage's are alike."""
 
-from bulkhead.cell.messages.events import NoticeEvent
 from bulkhead.cell.runtime import change_text
 from bulkhead.cell.runtime.turn import Outcome, Turn
 from bulkhead.common.text.safe import one_line
@@ -41,7 +40,7 @@ async def _offer(turn: Turn, write: Json) -> str:
     result = (await turn.call("undo", f"bulkhead approvals undo {id}", plan="offer", undo=id, purpose=purpose)).result
     if result.exit_code or not result.approval:
         said = f"The check failed, and the undo of approval {id} could not be offered. {result.problem or ''}"
-        await turn.thread.add(NoticeEvent(type="notice", text=one_line(said, 1000)))
+        await turn.thread.add_notice(one_line(said, 1000))
     else:
         said = change_text.undo_offered(id, result.approval)
     turn.undo_offers.append(said := one_line(said, 1000))

@@ -17,7 +17,7 @@ _REPLACED = {"impact": "Impact, as first assessed", "check": "An earlier check",
 
 
 @dataclass(frozen=True)
-class Turn:
+class StoredTurn:
     # Its thread's position among those that are read, and its own in that thread's events.
     thread: int
     start: int
@@ -57,11 +57,11 @@ class Cause:
         return [*self.claims, *map(as_evidence, self.findings)]
 
 
-def turns_of(thread: int, events: list[Event]) -> Iterator[Turn]:
+def turns_of(thread: int, events: list[Event]) -> Iterator[StoredTurn]:
     questions = [(at, event) for at, event in enumerate(events) if event["type"] == "question"]
     stops = [*(at for at, _ in questions[1:]), len(events)]
     for (start, question), stop in zip(questions, stops, strict=False):
-        yield Turn(thread, start, events[start:stop], question.get("trigger", "person"), question.get("person"))
+        yield StoredTurn(thread, start, events[start:stop], question.get("trigger", "person"), question.get("person"))
 
 
 def as_evidence(finding: FindingEvent) -> Json:
@@ -100,7 +100,7 @@ class Diagnosis:
     def said(self, part: str) -> str:
         return str(self._latest[part]["text"]) if part in self._latest else ""
 
-    def take(self, turn: Turn) -> None:
+    def take(self, turn: StoredTurn) -> None:
         triaged, answered = None, False
         for at, event in enumerate(turn.events, turn.start):
             if event["type"] == "call" and event["tool"] == "triage":
@@ -117,7 +117,7 @@ class Diagnosis:
         if best and place is not None and not (answered and self.cause) and self._may_rest_on(best, turn):
             self._replace(Cause(as_evidence(best)["text"], False, (turn.thread, place), best.get("time"), [], [best]))
 
-    def _may_rest_on(self, finding: FindingEvent, turn: Turn) -> bool:
+    def _may_rest_on(self, finding: FindingEvent, turn: StoredTurn) -> bool:
         """Return whether a turn in which the model gave no cause makes its best finding the cause."""
         if not self.cause:
             return not self.is_withdrawn
@@ -128,7 +128,9 @@ class Diagnosis:
             return is_sure and turn.thread != self.cause.place[0] and bool(turn.end and turn.end.get("unaided"))
         return is_sure or self.cause.findings[0]["confidence"] < SURE_ENOUGH
 
-    def _take_statement(self, turn: Turn, sections: list[Section], place: tuple[int, int], time: str | None) -> None:
+    def _take_statement(
+        self, turn: StoredTurn, sections: list[Section], place: tuple[int, int], time: str | None
+    ) -> None:
         self.has_answer = True
         origin = {"time": time, "asked_by": turn.person if turn.trigger != self._trigger else None}
         parts = {
@@ -170,7 +172,9 @@ class Diagnosis:
                 self._latest[part] = {"text": parts[part]} | origin
         self._note_check(turn, parts.get("check", ""))
 
-    def _implied_cause(self, turn: Turn, others: list[Section], ruled_out: list[Json]) -> tuple[str, list[Section]]:
+    def _implied_cause(
+        self, turn: StoredTurn, others: list[Section], ruled_out: list[Json]
+    ) -> tuple[str, list[Section]]:
         """Find the cause in an answer that has no heading for it. Return it, and the sections that are left."""
         whole, standing = "\n".join(each.text for each in others), self.cause
         is_first = not (standing and standing.by_model and standing.place[0] == turn.thread) and not self.is_withdrawn
@@ -252,7 +256,7 @@ class Diagnosis:
         if old and uncited(old["text"]) != uncited(unless) and not wording.says_nothing(old["text"]):
             self.sections.append(old | {"title": _REPLACED[part]})
 
-    def _note_check(self, turn: Turn, said: str) -> None:
+    def _note_check(self, turn: StoredTurn, said: str) -> None:
         if said and not wording.says_nothing(said) and not CALL.search(said):
             own = (event["call"] for event in turn.events if event["type"] == "call" and event["tool"] == "check")
             self.said_of_check |= dict.fromkeys(own, said)

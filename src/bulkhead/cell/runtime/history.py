@@ -1,6 +1,7 @@
 """The model's messages, stored as they come."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from pydantic_ai.messages import (
@@ -30,26 +31,26 @@ class History:
         return cls(thread, ModelMessagesTypeAdapter.validate_python(await thread.messages()))
 
     async def extend(self, messages: list[ModelMessage], stamps: dict[str, str]) -> None:
-        await self._thread.put_messages(len(self.messages), [_both(each, stamps) for each in messages])
+        await self._put(len(self.messages), messages, stamps)
         self.messages += messages
         self.size += sum(map(size, messages))
 
     async def rewrite(self, messages: list[ModelMessage], stamps: dict[str, str]) -> None:
         """Replace the history in one write, so that a crash leaves either the old one or the new."""
-        erased: list[tuple[Json, Json]] = [({}, {})] * (len(self.messages) - len(messages))
-        known = await self._stamps() | stamps
-        await self._thread.put_messages(0, [_both(each, known) for each in messages] + erased)
+        await self._put(0, messages, await self._stamps() | stamps, erase=len(self.messages) - len(messages))
         self.messages, self.size = messages, sum(map(size, messages))
+
+    async def _put(self, first: int, messages: list[ModelMessage], stamps: dict[str, str], erase: int = 0) -> None:
+        """Store messages from the number `first` on, and erase so many of those that follow them."""
+        erased: list[Json] = [{} for _ in range(erase)]
+        bare = (_dump(_bare(each, stamps)) for each in messages)
+        await self._thread.put_messages(first, [*map(_dump, messages), *erased], chain(bare, erased))
 
     async def _stamps(self) -> dict[str, str]:
         """Return what is stored for each earlier result. With strict residency that is a stamp, and not the result."""
         stored = ModelMessagesTypeAdapter.validate_python(await self._thread.messages(as_stored=True))
         parts = (part for message in stored for part in message.parts)
         return {part.tool_call_id: str(part.content) for part in parts if isinstance(part, ToolReturnPart)}
-
-
-def _both(message: ModelMessage, stamps: dict[str, str]) -> tuple[Json, Json]:
-    return _dump(message), _dump(_bare(message, stamps))
 
 
 def _dump(message: ModelMessage) -> Json:

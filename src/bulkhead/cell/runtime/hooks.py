@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from bulkhead.cell.messages.events import HookEvent, HookOutcome, NoticeEvent
+from bulkhead.cell.messages.events import HookEvent, HookOutcome
 from bulkhead.cell.runtime.excerpt import readable
 from bulkhead.cell.runtime.transcript import transcript
 from bulkhead.cell.runtime.turn import Turn
@@ -65,15 +65,17 @@ class Hooks:
                 continue
             if not certain:
                 text = f"The matcher of hook {number} took too long on the tool {tool}, so the hook is run."
-                await turn.thread.add(NoticeEvent(type="notice", text=text))
+                await turn.thread.add_notice(text)
             context: Json = {
                 "hook_event_name": event,
                 "agent_name": turn.config.name,
                 "current_turn": max(turn.steps, 1),
+                "max_turns": turn.config.limits.steps,
+                "execution_summary": "/tmp/transcript.txt",
+                **({"tool_name": name} if tool else {}),
+                **facts,
             }
-            context |= {"max_turns": turn.config.limits.steps, "execution_summary": "/tmp/transcript.txt"}
-            context |= ({"tool_name": name} if tool else {}) | facts
-            outcome, reason, more = await self._hear(hook, self._scripts[number - 1], context)
+            outcome, reason, more = await self._run_hook(hook, self._scripts[number - 1], context)
             blocks = outcome == "blocked" or (outcome == "failed" and hook.fail_mode == "block")
             if blocks and event == "Stop":
                 if self._rejections[number] < hook.max_rejections:
@@ -93,7 +95,7 @@ class Hooks:
                 break
         return verdict
 
-    async def _hear(self, hook: Hook, script: str | None, context: Json) -> tuple[HookOutcome, str, str]:
+    async def _run_hook(self, hook: Hook, script: str | None, context: Json) -> tuple[HookOutcome, str, str]:
         """Run one hook. Return its outcome, its reason, and any additional context that it gave."""
         try:
             said = await (self._command(hook, script, context) if script is not None else self._prompt(hook, context))

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bulkhead.cell.messages.events import EndEvent, NoticeEvent
+from bulkhead.cell.messages.events import EndEvent
 from bulkhead.cell.messages.supervisor_runtime import ModelCheck, Skill
 from bulkhead.cell.runtime import no_model, prompt, report, scratch, triage, writes
 from bulkhead.cell.runtime.budget import OutOfTokens
@@ -22,7 +22,6 @@ from bulkhead.cell.runtime.turn import Ending, Turn
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.text.markdown import inline
 from bulkhead.common.text.redact import redact
-from bulkhead.common.text.safe import one_line
 from bulkhead.common.types import Json
 from bulkhead.config.agent import Agent
 
@@ -47,7 +46,7 @@ class Investigator:
         self.sorting: Sorting
 
     def warm_up(self) -> None:
-        """Begin importing the model's libraries. That takes seconds, so it is not done until a turn needs them."""
+        """Begin importing the model's libraries. That takes seconds, so the cell starts without waiting for it."""
         if self._config.model and not self._loop:
             self._loop = asyncio.create_task(asyncio.to_thread(self._make_loop))
 
@@ -144,7 +143,7 @@ class Investigator:
             turn.span.failed(failure, str(failure).partition(": ")[0])
             # Otherwise the turn's error is about to say the same.
             if found.findings or not triaging or out_of_tokens:
-                await thread.add(NoticeEvent(type="notice", text=f"{failure} Going on without the model."))
+                await thread.add_notice(f"{failure} Going on without the model.")
             if not triaging or turn.steps or time.monotonic() - triaged > _FRESH_SECONDS:
                 found, group = await self._triage(turn, skills, about, again=True)
             no_fix = await self._why_no_fix(turn) or (group.no_fix_because if group else None)
@@ -230,9 +229,8 @@ class Investigator:
         if not made or not made["cause"]:
             # A list must not go on showing a cause that has been taken back.
             return {"cause": None} if made and made["earlier_causes"] else {}
-        changes: Json = {"cause": one_line(made["cause"], 300)}
-        if triage.rests_on_untied(thread.summary, made):
-            changes["cause"] = f"{one_line(made['cause'], 260)} (nothing ties this to the alert)"
+        untied = triage.rests_on_untied(thread.summary, made)
+        changes: Json = {"cause": triage.listed_cause(made["cause"], untied=untied)}
         # A chat that looked at nothing teaches nothing, and nor does a routine run that found all well.
         worth_keeping = made["evidence"] or made["done"] or trigger != "schedule"
         made_a_call = any(event["type"] == "result" for event in events[thread.summary["turn_start"] :])

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from pydantic_ai import Agent, RunContext, RunUsage, UsageLimits, exceptions
-from pydantic_ai.capabilities import ProcessHistory
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, SystemPromptPart, UserPromptPart
 
-from bulkhead.cell.messages.events import MessageEvent, NoteEvent, NoticeEvent, WaitingEvent
+from bulkhead.cell.messages.events import MessageEvent, NoteEvent, WaitingEvent
 from bulkhead.cell.messages.supervisor_runtime import ModelCheck, Skill
 from bulkhead.cell.runtime import compaction, history, prompt, steering, tools
 from bulkhead.cell.runtime.hooks import Hooks
@@ -53,6 +53,15 @@ class Unfinished(Exception):
     cure: str
 
 
+class FitToWindow(AbstractCapability[tools.ToolContext]):
+    """Cuts the newest results before each request, if they alone would overfill the model's window."""
+
+    async def process_history(
+        self, ctx: RunContext[tools.ToolContext], messages: list[ModelMessage]
+    ) -> list[ModelMessage]:
+        return compaction.fit(messages, ctx.deps.room)
+
+
 class Loop:
     def __init__(self, config: agent.Agent, skills: list[Skill], memory: Memory) -> None:
         assert config.model
@@ -65,7 +74,7 @@ class Loop:
             deps_type=tools.ToolContext,
             tools=offered,
             retries=_MALFORMED_CALLS,
-            capabilities=[ProcessHistory(_fit), *([Hooked()] if config.hooks else [])],
+            capabilities=[FitToWindow(), *([Hooked()] if config.hooks else [])],
         )
 
     @property
@@ -98,7 +107,7 @@ class Loop:
                 if turn.steps != steps:
                     raise
                 # The model has done nothing since, so its reply still holds.
-                await turn.thread.add(NoticeEvent(type="notice", text=f"{error} The reply before the message stands."))
+                await turn.thread.add_notice(f"{error} The reply before the message stands.")
                 break
         return answer
 
@@ -226,7 +235,7 @@ class Loop:
         else:
             tool_context.room = min(tool_context.room, past.size) // 2
             notice = "The conversation was too long for the model, so it is cut down. Check model.context_tokens."
-        await tool_context.turn.thread.add(NoticeEvent(type="notice", text=notice))
+        await tool_context.turn.thread.add_notice(notice)
 
     async def once(self, instructions: str, message: str, used: Tokens) -> str:
         """Ask one question outside any thread, with no tools. The tokens are added to `used`."""
@@ -264,7 +273,3 @@ async def _tell_of_wait(turn: Turn, reason: str, seconds: float) -> None:
 def _limit_reached(error: exceptions.UsageLimitExceeded) -> BulkheadError:
     key = "tokens" if "token" in str(error) else "steps"
     return BulkheadError(f"The turn reached its limit of {key}, which is limits.{key} in agent.toml.")
-
-
-async def _fit(context: RunContext[tools.ToolContext], messages: list[ModelMessage]) -> list[ModelMessage]:
-    return compaction.fit(messages, context.deps.room)

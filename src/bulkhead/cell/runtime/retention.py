@@ -3,19 +3,19 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from datetime import datetime
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from bulkhead.cell.runtime.oncall import amendments
 from bulkhead.cell.runtime.oncall.incidents import Incidents
 from bulkhead.cell.runtime.oncall.reviews import Reviews
 from bulkhead.cell.runtime.threads import Threads
+from bulkhead.cell.runtime.time_text import unix_time
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.times import timestamp
 from bulkhead.common.types import Json
 from bulkhead.config import agent
-from bulkhead.store.documents import Document, Documents
+from bulkhead.store.documents import Document, Documents, newest_first
 
 _HOUR, _DAY = 3600, 86_400
 _PAGE = 100
@@ -86,7 +86,7 @@ class Retention:
             return
         deleted = 0
         try:
-            async for record in self._records(kind):
+            async for record in newest_first(self._store, kind, _PAGE, _PAUSE_SECONDS):
                 if not record[since] or now - _last_active(record, since) <= days * _DAY:
                     continue
                 try:
@@ -99,14 +99,6 @@ class Retention:
         finally:
             if deleted:
                 log.warning("Retention deleted %d %s(s) past retention.%ss_days = %g.", deleted, kind, kind, days)
-
-    async def _records(self, kind: str) -> AsyncIterator[Json]:
-        before = None
-        while page := await self._store.latest(kind, before=before, limit=_PAGE):
-            for record in page:
-                yield record
-            before = page[-1]["order"]
-            await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _delete_thread(self, summary: Json) -> bool:
         def is_needed(now: Json) -> bool:
@@ -150,5 +142,5 @@ class Retention:
 
 def _last_active(record: Json, field: str) -> float:
     """A record that was made while the clock was behind has too early a time, but its `order` never goes back."""
-    stamped, made = datetime.fromisoformat(record[field]).timestamp(), record["order"] / 1e6
+    stamped, made = unix_time(record[field]), record["order"] / 1e6
     return float(max(stamped, made)) if made <= time.time() + 1 else stamped

@@ -25,6 +25,7 @@ from bulkhead.store.stamp import Stamp
 
 if TYPE_CHECKING:
     from bulkhead.store.bucket import Method
+    from bulkhead.store.tenancy import Tenancy
 
 T = TypeVar("T")
 _MOVE = (
@@ -38,7 +39,7 @@ class Storage:
 
     def __init__(self, settings: Store, keys: Json, proxy: rpc.Peer, state: Path) -> None:
         self._settings, self._keys, self._proxy, self._state = settings, keys, proxy, state
-        self._tenancy: Any = None
+        self._tenancy: Tenancy | None = None
         self._mark = Mark(keys["marks"], str(state), "runtime", keys["had_store"])
         self._resealers: list[Callable[[], Any]] = []
 

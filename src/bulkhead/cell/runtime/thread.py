@@ -2,18 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import cast
 
-from bulkhead.cell.messages.events import Event, MessageEvent, RawFields
+from bulkhead.cell.messages.events import Event, MessageEvent, NoticeEvent, RawFields
 from bulkhead.cell.runtime.order import ORDER
 from bulkhead.cell.runtime.usage import Tokens
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.telemetry import meters
 from bulkhead.common.text.safe import well_formed
 from bulkhead.common.times import timestamp
-from bulkhead.common.types import Json
+from bulkhead.common.types import Json, Mode
 from bulkhead.store.documents import Document, Documents
 
 _DRAFT_CHARACTERS = 2000
@@ -44,6 +44,13 @@ class Thread:
     def subject(self) -> str:
         return subject_of(self.summary)
 
+    def mode_changes(self, mode: Mode | None, default: Mode) -> Json:
+        """Return the changes to the summary that give it a mode. Going read-only keeps the mode to go back to."""
+        had = self.summary["mode"] or default
+        if mode == "read-only" and had != "read-only" and self.summary["turns"]:
+            return {"mode": mode, "writable": had}
+        return {"mode": mode}
+
     async def add(self, event: Event, *, raw: RawFields | None = None, changes: Json | None = None) -> None:
         """Append an event. `raw` holds its fields that quote a tool's output, and `changes` are made to the summary."""
         async with self._writing:
@@ -68,6 +75,9 @@ class Thread:
             if raw and self._strict:
                 self._whole_events[seq] = whole
         self.wake()
+
+    async def add_notice(self, text: str, *, changes: Json | None = None) -> None:
+        await self.add(NoticeEvent(type="notice", text=text), changes=changes)
 
     async def count(self, used: Tokens) -> None:
         """Count tokens that were used on the thread outside any turn."""
@@ -139,13 +149,15 @@ class Thread:
         whole = {} if as_stored else self._whole_messages
         return [whole.get(number, message) for number, message in enumerate(stored) if message]
 
-    async def put_messages(self, first: int, messages: list[tuple[Json, Json]]) -> None:
-        """Store messages, each given whole and without tools' output. An empty one erases the one at its number."""
-        documents = []
-        for number, (whole, bare) in enumerate(messages, first):
-            documents.append(Document("message", str(number), number, bare if self._strict else whole))
-            if self._strict:
-                self._whole_messages[number] = whole
+    async def put_messages(self, first: int, whole: list[Json], bare: Iterable[Json]) -> None:
+        """Store messages from the number `first` on. An empty one erases the one at its number.
+
+        `bare` has the same messages without tools' output. It is read only under strict residency.
+        """
+        stored = enumerate(bare if self._strict else whole, first)
+        documents = [Document("message", str(number), number, message) for number, message in stored]
+        if self._strict:
+            self._whole_messages.update(enumerate(whole, first))
         await self._store.put(self.id, documents)
 
     def drop_raw_events(self, keep: int) -> None:

@@ -1,6 +1,12 @@
-"""Times and lengths of time, as a report writes them."""
+"""Reads stored times, and writes times and lengths of time for a report, whose units are spelled out."""
+
+from datetime import datetime
 
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+def unix_time(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
 
 
 def utc(timestamp: str) -> str:

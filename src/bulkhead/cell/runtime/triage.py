@@ -118,6 +118,11 @@ def rests_on_untied(summary: Json, report: Json) -> bool:
     return bool(summary.get("untied") and report["cause"] and not report["cause_by_model"])
 
 
+def listed_cause(cause: str, *, untied: bool) -> str:
+    """Return a cause as lists show it. A verdict quotes this, so it is the same during and after a turn."""
+    return f"{one_line(cause, 260)} (nothing ties this to the alert)" if untied else one_line(cause, 300)
+
+
 async def _script(turn: Turn, name: str, question: str, triage: Triage) -> None:
     env = {"BULKHEAD_QUESTION": question[:8000].replace("\0", "")}
     if turn.config.model or triage.lists_changes:

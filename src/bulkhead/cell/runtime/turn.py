@@ -13,7 +13,7 @@ from msgspec import structs
 from bulkhead.cell import call_client
 from bulkhead.cell.messages import sockets
 from bulkhead.cell.messages.calls import ThreadCall
-from bulkhead.cell.messages.events import ApprovalEvent, CallEvent, EndEvent, Event, NoticeEvent, RawFields, ResultEvent
+from bulkhead.cell.messages.events import ApprovalEvent, CallEvent, EndEvent, Event, RawFields, ResultEvent
 from bulkhead.cell.messages.runtime_proxy import Resolution
 from bulkhead.cell.messages.shared import ApprovalUpdate
 from bulkhead.cell.messages.supervisor_runtime import Skill
@@ -247,7 +247,7 @@ class Turn:
         if self.resolved and not self._told_resolved:
             self._told_resolved = True
             text = f"{self.resolved} Any approval of this investigation that was open then was voided."
-            await self.thread.add(NoticeEvent(type="notice", text=text))
+            await self.thread.add_notice(text)
 
     async def _run(
         self, request: ThreadCall, stdin: bytes | Talk, on_event: call_client.Listener

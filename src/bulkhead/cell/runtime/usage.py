@@ -1,13 +1,12 @@
 """The model's tokens and their cost, added up by thread, by trigger or by person."""
 
-import asyncio
 import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from bulkhead.common.types import Json
-from bulkhead.store.documents import Documents
+from bulkhead.store.documents import Documents, newest_first
 
 _PAGE = 500
 
@@ -37,18 +36,13 @@ class Tokens:
 
 async def records(store: Documents, since: float) -> AsyncIterator[tuple[float, Json, Json]]:
     """Yield each use of the model from a time on: when it was, its record, and the amounts to add up."""
-    before = None
-    while page := await store.latest("usage", before=before, limit=_PAGE):
+    async for each in newest_first(store, "usage", _PAGE):
         # The records of earlier releases have their time as their order.
-        timed = ((each.get("time", each["order"] / 1e6), each) for each in page)
-        recent = [(moment, each) for moment, each in timed if moment >= since]
-        for moment, each in recent:
+        if (moment := each.get("time", each["order"] / 1e6)) >= since:
             # A record in state format 1 has only the total.
             yield moment, each, {"tokens": each["tokens"], "turns": each["turn"], **each.get("split", {})}
-        before = page[-1]["order"]
-        if before < since * 1e6:  # An order is never below the time at which it was given.
-            break
-        await asyncio.sleep(0)
+        elif each["order"] < since * 1e6:  # An order is never below the time at which it was given.
+            return
 
 
 async def usage(store: Documents, by: str, days: float) -> list[Json]:

@@ -3,9 +3,10 @@
 import shlex
 
 from bulkhead.cell.runtime import writes
-from bulkhead.cell.runtime.oncall.chronology import SENDER, SILENCE, Chronology
+from bulkhead.cell.runtime.oncall.chronology import Chronology
 from bulkhead.cell.runtime.oncall.clock_jumps import Reading
 from bulkhead.cell.runtime.oncall.incident_record import IncidentRecord, ThreadRecord
+from bulkhead.cell.runtime.oncall.timeline import SENDER, SILENCE
 from bulkhead.cell.runtime.report import Investigation
 from bulkhead.cell.runtime.time_text import duration
 from bulkhead.cell.runtime.triage import UNTIED

@@ -42,8 +42,8 @@ async def situation(turn: Turn, alerts: list[Json], incidents: Incidents, thread
     """Return the turn's other alerts, then what else is open, waiting or newly changed. All of it is data."""
     lines = await _other_alerts(turn, alerts[1:]) if alerts[1:] else []
     own = turn.thread.summary.get("incident")
-    leaders = [leader for id in incidents.live if id != own and (leader := incidents.at_hand(id))]
-    leaders.sort(key=lambda each: (groups.worst(incidents.live[each["id"]].values()), -each["order"]))
+    leaders = [each for each in incidents.leaders() if each["id"] != own]
+    leaders.sort(key=lambda each: (groups.worst_rank(incidents.live[each["id"]].values()), -each["order"]))
     others = [await _other_incident(turn, each, incidents, threads) for each in leaders[:_MOST_INCIDENTS]]
     # An investigation that is limited to some connectors learns nothing of the others from here.
     changes = [

@@ -23,7 +23,7 @@ _MARKS = {"changed": "came with a change", "failed": "did not finish"}
 def summary(several: list[Json], home: str) -> Json:
     """`several` are notifications as they would be sent one by one, and `home` is the console's address."""
     first, events = several[0], Counter("escalated" if each.get("escalated") else each["event"] for each in several)
-    counts = [f"{count:,} {_WORDS[event][count > 1]}" for event, count in events.items()]
+    counts = [f"{count:,} {_WORDS[event][0 if count == 1 else 1]}" for event, count in events.items()]
     ranked = sorted(several, key=_rank)
     shown = min(max(sum(_rank(each) < 2 for each in several), _EXAMPLES), NAMED)
     lines = [_line(each) for each in ranked[:shown]]

@@ -4,6 +4,8 @@ import math
 from datetime import datetime
 
 from bulkhead.cell.messages.events import Event, FindingEvent
+from bulkhead.cell.runtime.oncall.timeline import SENDER
+from bulkhead.cell.runtime.time_text import unix_time
 from bulkhead.common.text.safe import one_line
 from bulkhead.common.times import timestamp
 from bulkhead.common.types import TAKEN, Json
@@ -53,10 +55,10 @@ def _best_findings(events: list[Event]) -> list[FindingEvent]:
 
 def window(family: list[Json], alert: Json, rollout: Json | None, now: float) -> Json:
     """Choose the times of a group's points, and the moments at which to look for the series of one of its alerts."""
-    fired, opened = _seconds(_fired(alert)), _seconds(alert["opened"])
+    fired, opened = unix_time(_fired(alert)), unix_time(alert["opened"])
     ends = [each["resolved"] for each in family]
-    end = min(now, _seconds(max(ends)) + _TAIL_SECONDS) if all(ends) else now
-    first = min(_seconds(_fired(family[0])), _seconds(rollout["time"]) if rollout else fired, fired, end)
+    end = min(now, unix_time(max(ends)) + _TAIL_SECONDS) if all(ends) else now
+    first = min(unix_time(_fired(family[0])), unix_time(rollout["time"]) if rollout else fired, fired, end)
     seconds = min(end - first + _LEAD_SECONDS, _LONGEST_SECONDS)
     step = max(math.ceil(seconds / (MOST_POINTS - 1)), _SHORTEST_STEP)
     count = math.ceil(seconds / step) + 1
@@ -79,9 +81,7 @@ def marks(incident: Json, rollout: Json | None, done: list[Json]) -> list[Json]:
             found.append({"time": entry["time"], "kind": "fired", "text": "The alert fired again."})
         elif entry["what"] == "resolved":
             # A person's word, or silence, does not show that the metric recovered.
-            text = (
-                "The alert resolved." if entry["by"] == "its sender" else f"The incident was closed by {entry['by']}."
-            )
+            text = "The alert resolved." if entry["by"] == SENDER else f"The incident was closed by {entry['by']}."
             found.append({"time": entry["time"], "kind": "resolved", "text": text})
     return sorted(found, key=lambda mark: mark["time"])
 
@@ -89,7 +89,3 @@ def marks(incident: Json, rollout: Json | None, done: list[Json]) -> list[Json]:
 def _fired(incident: Json) -> str:
     """A sender's clock may be ahead, and no alert began after it arrived."""
     return str(min(incident.get("started") or incident["opened"], incident["opened"]))
-
-
-def _seconds(moment: str) -> float:
-    return datetime.fromisoformat(moment).timestamp()

@@ -74,7 +74,7 @@ class Charts:
             return None
         marks = []
         if kept["series"]:
-            done = [write for id in incident["threads"] for write in await self._threads.writes_of(id)]
+            done = [write for id in incident["threads"] for write in await self._threads.writes(id)]
             marks = chart_choice.marks(incident, kept["rollout"], done)
         return {"series": kept["series"], "problem": kept["problem"], "marks": marks}
 

@@ -15,13 +15,13 @@ from bulkhead.cell.runtime import writes
 from bulkhead.cell.runtime.diagnosis import Cause, Occasion
 from bulkhead.cell.runtime.oncall.clock_jumps import Clock, Reading
 from bulkhead.cell.runtime.oncall.incident_record import IncidentRecord
+from bulkhead.cell.runtime.oncall.timeline import SENDER, SILENCE
 from bulkhead.cell.runtime.report import Investigation
-from bulkhead.cell.runtime.time_text import duration
+from bulkhead.cell.runtime.time_text import duration, utc
 from bulkhead.common.text.safe import one_line
 from bulkhead.common.times import timestamp
 from bulkhead.common.types import BY_SETTINGS, Json
 
-SENDER, SILENCE = "its sender", "silence"
 _LISTED_MEMBERS = 10
 _LISTED_NOTES = 100
 # Some senders write the year 1 or 1970 for a start that they do not know.
@@ -227,9 +227,8 @@ class Chronology:
                 elif event["type"] == "end" and event["status"] == "cancelled":
                     yield Moment(reading, "note", f"{subject} was cancelled.")
                 elif event["type"] == "end" and event["status"] == "failed":
-                    yield Moment(
-                        reading, "failed", f"{subject} did not finish. {one_line(event.get('error', ''), 300)}"
-                    )
+                    why = one_line(event.get("error", ""), 300)
+                    yield Moment(reading, "failed", f"{subject} did not finish. {why}")
 
     def _write(self, thread: int, write: Json) -> list[Moment]:
         id, state, by = write["id"], write["state"], write.get("decided_by")
@@ -318,8 +317,8 @@ def _resolved_text(alert: str, by: str | None) -> str:
 
 def _jump_text(jump: Json) -> str:
     way = "ahead" if jump["seconds"] > 0 else "back"
-    at = timestamp(jump["before"])[:19].replace("T", " ")
-    return f"Bulkhead's clock had been set {way} by {duration(abs(jump['seconds']))}, when it read about {at} UTC."
+    at = utc(timestamp(jump["before"]))
+    return f"Bulkhead's clock had been set {way} by {duration(abs(jump['seconds']))}, when it read about {at}."
 
 
 def _gist(markdown: str) -> str:

@@ -4,9 +4,9 @@ import asyncio
 import logging
 import time
 from dataclasses import dataclass
-from datetime import datetime
 
 from bulkhead.cell.runtime.order import ORDER
+from bulkhead.cell.runtime.time_text import unix_time
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.types import Json
 from bulkhead.store.documents import Document, Documents
@@ -85,7 +85,7 @@ class Clock:
 
     def first(self, stamp: str, order: int | None) -> Reading:
         """Read the time at which a record was made that has this number of ORDER."""
-        seconds, era = _seconds(stamp), 0
+        seconds, era = unix_time(stamp), 0
         for jump in self.jumps if order is not None else ():
             is_nearer_after = abs(seconds - jump["after"]) < abs(seconds - jump["before"])
             if order > jump["orders"][1] or (order > jump["orders"][0] and is_nearer_after):
@@ -94,9 +94,9 @@ class Clock:
 
     def after(self, previous: Reading, stamp: str) -> Reading:
         """Read the time of something that is known to have happened no sooner than `previous`."""
-        seconds = _seconds(stamp)
+        seconds = unix_time(stamp)
         for era in range(previous.era, len(self.jumps) + 1):
-            earliest = _seconds(previous.time) if era == previous.era else self.jumps[era - 1]["after"]
+            earliest = unix_time(previous.time) if era == previous.era else self.jumps[era - 1]["after"]
             is_too_late = era < len(self.jumps) and seconds > self.jumps[era]["before"] + _SLACK_SECONDS
             if seconds >= earliest - _SLACK_SECONDS and not is_too_late:
                 found = self._in_era(stamp, era, previous.setbacks)
@@ -104,8 +104,4 @@ class Clock:
         return self._in_era(stamp, previous.era, previous.setbacks + 1)
 
     def _in_era(self, stamp: str, era: int, setbacks: int) -> Reading:
-        return Reading(setbacks, _seconds(stamp) - sum(jump["seconds"] for jump in self.jumps[:era]), era, stamp)
-
-
-def _seconds(stamp: str) -> float:
-    return datetime.fromisoformat(stamp).timestamp()
+        return Reading(setbacks, unix_time(stamp) - sum(jump["seconds"] for jump in self.jumps[:era]), era, stamp)

@@ -16,9 +16,9 @@ async def latest(turn: Turn, command: str, threads: Threads, proxy: rpc.Peer) ->
     recent = await proxy.ask(ListRecentChanges(_RECENT_SECONDS))
     denied = {each.id: each.thread for each in recent if each.state == "denied" and each.connector in turn.connectors}
     for id in list(dict.fromkeys(filter(None, denied.values())))[:_MOST_THREADS]:
-        events = await (await threads.thread(id)).events() if await threads.summary(id) else []
+        events = await threads.events(id)
         calls = {event["call"] for event in events if event["type"] == "call" and event["command"] == command}
-        for write in reversed(await threads.writes_of(id) if calls else []):
+        for write in reversed(await threads.writes(id) if calls else []):
             if write["id"] in denied and write["call"] in calls:
                 reason = f": {one_line(write['outcome'], 200).rstrip('.')}" if write["outcome"] else ", with no reason"
                 when = utc(write["decided"] or write["time"])

@@ -32,7 +32,7 @@ class FollowUp:
             await self._check(id, [each for each in members if each["stage"] == "unchecked"])
             await self._tell(id, members)
         now = timestamp()
-        for leader in [each for each in map(self._incidents.at_hand, self._incidents.live) if each]:
+        for leader in self._incidents.leaders():
             if leader.get("recheck") and leader["recheck"] <= now:
                 await self._recheck(leader)
 
@@ -77,12 +77,8 @@ class FollowUp:
             for stage in ("untold", "told")
         )
         if running := self._threads.running.get(thread):
-            if (
-                untold
-                and self._config.model
-                and running.turn.unattended
-                and await self._steer(running.turn, leader, untold)
-            ):
+            can_hear = self._config.model and running.turn.unattended
+            if untold and can_hear and await self._steer(running.turn, leader, untold):
                 self._move(untold, "untold", "told")
             return
         if told and not (await self._threads.summary(thread) and await (await self._threads.thread(thread)).unread()):
@@ -112,9 +108,8 @@ class FollowUp:
         ties = [cause.tie(Subject.of(each)) if cause else Tie.NONE for each in members]
         unexplained = [each for each, tie in zip(members, ties, strict=True) if tie < Tie.NAMESPACE]
         earlier = [each for each in (leader, *self._incidents.members(leader)) if each["id"] not in new] or [leader]
-        is_news = groups.worst(unexplained) < groups.worst(earlier) or groups.owners(unexplained) - groups.owners(
-            earlier
-        )
+        is_worse = groups.worst_rank(unexplained) < groups.worst_rank(earlier)
+        is_news = is_worse or groups.owners(unexplained) - groups.owners(earlier)
         # With no model, their own triage has already done all that another turn could.
         if ended["status"] == "failed" or (self._config.model and is_news):
             await self._again(leader, "an alert has joined that its investigation did not see")
@@ -135,10 +130,8 @@ class FollowUp:
             await self._again(leader, "alerts of its group are still firing")
         elif leader["id"] in self._incidents.live:
             # Their cause may be another, which must not replace the leader's in its report.
-            why, changed = (
-                "it is still firing after its leader resolved",
-                (leader.get("concluded") or {}).get("changed"),
-            )
+            why = "it is still firing after its leader resolved"
+            changed = (leader.get("concluded") or {}).get("changed")
             new = groups.split(self._incidents, self._incidents.firing(leader), "Bulkhead", why, keep_thread=True)
             if changed:  # A second change on top of the first needs a person, whatever the mode.
                 new["work"] = new["work"] | {"mode": Limits.of(new["work"]).within(Limits("review")).mode}

@@ -25,9 +25,13 @@ _MOST_THREADS = 100
 FRESH: Json = {"finding": None, "concluded": None, "recheck": None, "outlasted": False, "stage": None}
 
 
-def worst(incidents: Iterable[Json]) -> int:
+def worst_rank(incidents: Iterable[Json]) -> int:
     """Return the rank of the most severe."""
     return min((rank(each["severity"]) for each in incidents), default=rank("info"))
+
+
+def worst_severity(incidents: Iterable[Json]) -> str:
+    return str(min((each["severity"] for each in incidents), key=rank))
 
 
 def cause(leader: Json) -> Target | None:
@@ -86,7 +90,7 @@ class _Candidate:
 
     def __init__(self, store: IncidentStore, leader: Json) -> None:
         firing = store.firing(leader)
-        self.leader, self.cause, self.worst = leader, cause(leader), worst(firing)
+        self.leader, self.cause, self.worst = leader, cause(leader), worst_rank(firing)
         self._firing = firing
         self._owners: set[str] | None = None
 

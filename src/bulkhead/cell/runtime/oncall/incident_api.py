@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bulkhead.cell.runtime.oncall.groups import worst_severity
 from bulkhead.cell.runtime.oncall.incidents import Incidents
 from bulkhead.cell.runtime.oncall.merging import Merging
 from bulkhead.cell.runtime.oncall.present_cause import present_cause
@@ -9,7 +10,7 @@ from bulkhead.cell.runtime.oncall.queue import Queue
 from bulkhead.cell.runtime.oncall.retries import Retries
 from bulkhead.cell.runtime.oncall.schedules import Schedules
 from bulkhead.cell.runtime.threads import Threads
-from bulkhead.common.alerts import Alert, rank
+from bulkhead.common.alerts import Alert
 from bulkhead.common.types import Json
 
 _LISTED_MEMBERS = 100
@@ -85,5 +86,5 @@ class IncidentApi:
         members = {"count": len(ids), "open": len(firing) - (incident["id"] in firing), "ids": ids[:_LISTED_MEMBERS]}
         if ids:
             alerts = list(firing.values()) or await self.incidents.family(incident)
-            members["severity"] = min((each["severity"] for each in alerts), key=rank)
+            members["severity"] = worst_severity(alerts)
         return members

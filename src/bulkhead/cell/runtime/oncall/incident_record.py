@@ -46,9 +46,8 @@ async def read(incident: Json, incidents: Incidents, threads: Threads, store: Do
 
 
 async def _thread(id: str, threads: Threads) -> ThreadRecord:
-    summary = await threads.summary(id)
+    about = await threads.summary(id) or {}
     # The events are read first, so that the ledger is never older than they are.
-    events = await (await threads.thread(id)).events() if summary else []
-    about = summary or {}
-    ledger = await threads.writes_of(id)
+    events = await threads.events(id)
+    ledger = await threads.writes(id)
     return ThreadRecord(id, events, ledger, about.get("order"), about.get("incident"), bool(about.get("untied")))

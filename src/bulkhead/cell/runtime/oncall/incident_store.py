@@ -79,6 +79,10 @@ class IncidentStore:
         """Return an incident if it is in memory."""
         return self.open.get(id) or self._closed.get(id)
 
+    def leaders(self) -> list[Json]:
+        """Return the leader of each live group."""
+        return [leader for id in self.live if (leader := self.at_hand(id))]
+
     def is_live(self, id: str) -> bool:
         return bool((incident := self.at_hand(id)) and leader_id(incident) in self.live)
 
@@ -158,14 +162,14 @@ class IncidentStore:
             except BaseException:
                 self._unsaved = batch | self._unsaved
                 raise
-            self._forget_the_dead()
+            self._forget_ended_groups()
         for id, incident in batch.items():
             news, incident["untold"] = incident["untold"][: told[id]], incident["untold"][told[id] :]
             for what in news or ["changed"]:
                 for listener in self.listeners:
                     listener(incident, what)
 
-    def _forget_the_dead(self) -> None:
+    def _forget_ended_groups(self) -> None:
         if self._taking.locked():  # A delivery may be about to reopen what it has loaded.
             return
         for id, incident in list(self._closed.items()):
@@ -215,7 +219,7 @@ class IncidentStore:
     async def listing(self, only_open: bool, before: int | None, limit: int, leaders: bool = False) -> list[Json]:
         """List the newest first. With `leaders`, each group is listed once, and is open while it is live."""
         if only_open:
-            found = filter(None, map(self.at_hand, self.live)) if leaders else self.open.values()
+            found = self.leaders() if leaders else self.open.values()
             earlier = (each for each in found if before is None or each["order"] < before)
             return sorted(earlier, key=lambda each: -each["order"])[:limit]
         if not leaders:

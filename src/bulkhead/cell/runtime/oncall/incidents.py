@@ -4,14 +4,14 @@ import asyncio
 import hashlib
 import logging
 import time
-from datetime import datetime
 
 from bulkhead.cell.messages.runtime_proxy import Resolution
 from bulkhead.cell.runtime.limits import Limits
-from bulkhead.cell.runtime.oncall import flapping, groups
+from bulkhead.cell.runtime.oncall import flapping, groups, timeline
 from bulkhead.cell.runtime.oncall.incident_store import IncidentStore, enqueue, leader_id
 from bulkhead.cell.runtime.oncall.plans import Choice, Plans, tighten
 from bulkhead.cell.runtime.order import ORDER
+from bulkhead.cell.runtime.time_text import unix_time
 from bulkhead.common.alerts import Alert
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.ids import new_id
@@ -31,15 +31,15 @@ _REMEMBERED_ENDS = 10_000
 _DUPLICATE_SECONDS = 3600
 # Any other name is a person's.
 _RESOLUTIONS: dict[str, Resolution] = {
-    "its sender": "Its incident was resolved by the alert's sender.",
-    "silence": "Its incident was resolved, since its alert had been silent for too long.",
+    timeline.SENDER: "Its incident was resolved by the alert's sender.",
+    timeline.SILENCE: "Its incident was resolved, since its alert had been silent for too long.",
 }
 
 log = logging.getLogger(__name__)
 
 
 def seconds_since(moment: str) -> float:
-    return time.time() - datetime.fromisoformat(moment).timestamp()
+    return time.time() - unix_time(moment)
 
 
 class Incidents(IncidentStore):
@@ -113,7 +113,7 @@ class Incidents(IncidentStore):
                 self._remember_end(key, alert)
                 return incident, "ignored"
             _heard(incident, alert)
-            return self.resolve(incident, "its sender"), "resolved"
+            return self.resolve(incident, timeline.SENDER), "resolved"
         if alert.event and alert.at and alert.at < self._ended_early.get(key, ""):
             return incident, "ignored"
         earlier = incident
@@ -152,7 +152,7 @@ class Incidents(IncidentStore):
         ended = [each for each in self.open.values() if alert.group and each.get("group") == alert.group]
         for incident in ended:
             _heard(incident, alert)
-            self.resolve(incident, "its sender")
+            self.resolve(incident, timeline.SENDER)
         return ended[0] if ended else None
 
     def _open(self, incident: Json, earlier: Json | None, outcome: str) -> None:
@@ -228,7 +228,7 @@ class Incidents(IncidentStore):
         """Return whether an incident, or an open one of its group, is critical."""
         if not (incident := self.at_hand(id)):
             return False
-        return groups.worst([incident, *self.live.get(leader_id(incident), {}).values()]) == 0
+        return groups.worst_rank([incident, *self.live.get(leader_id(incident), {}).values()]) == 0
 
     def resolve(self, incident: Json, by: str) -> Json:
         self.unindex(incident)
@@ -267,7 +267,7 @@ class Incidents(IncidentStore):
         """Some senders never resolve, and next month's alert must not vanish into this month's incident."""
         limit = time.monotonic() - self._settings.expire_seconds
         for id in [id for id, heard in self._last_heard.items() if heard < limit]:
-            self.resolve(self.open[id], "silence")
+            self.resolve(self.open[id], timeline.SILENCE)
 
     def release(self) -> None:
         """Queue each flapping alert that has now stayed firing for long enough."""
@@ -285,7 +285,7 @@ def _is_stale(alert: Alert, incident: Json) -> bool:
         return True
     if (alert.resolved or alert.event) and alert.at and alert.at < (incident["at"] or ""):
         return True
-    if incident["status"] == "open" or _resolver(incident) != "its sender":
+    if incident["status"] == "open" or _resolver(incident) != timeline.SENDER:
         return False
     same_firing = alert.started and alert.started <= incident.get("last_started", "")
     return bool(same_firing) and abs(seconds_since(incident["resolved"])) < _DUPLICATE_SECONDS
@@ -303,7 +303,7 @@ def _heard(incident: Json, alert: Alert) -> None:
 
 
 def _resolver(incident: Json) -> str:
-    return next((str(each["by"]) for each in incident["timeline"][::-1] if each["what"] == "resolved"), "")
+    return str(timeline.latest(incident, "resolved").get("by", ""))
 
 
 def _resolution(incident: Json) -> Resolution:

@@ -20,7 +20,7 @@ class Merging:
         """Move an incident into another's group. A leader brings its members, and its investigation is cancelled."""
         incident, leader = await self._pair(id, into)
         if not incident.get("parent") and (thread := incident.get("next_thread")):
-            if any(each["state"] == "sending" for each in await self.threads.writes_of(thread)):
+            if any(each["state"] == "sending" for each in await self.threads.writes(thread)):
                 raise BulkheadError(f"Incident {id} is sending a change. Merge it when that has ended.", "conflict")
             if await self.threads.summary(thread):
                 self.incidents.merging[thread] = (person, leader["id"])

@@ -54,6 +54,6 @@ class NoticeState:
         found = []
         for id in incident["threads"]:
             # The ledger keeps a deleted thread's writes, and a thread keeps those that the ledger has pruned.
-            events = await (await self.threads.thread(id)).events() if await self.threads.summary(id) else []
+            events = await self.threads.events(id)
             found += writes.of_thread(events, await self._ledger(id))
         return found

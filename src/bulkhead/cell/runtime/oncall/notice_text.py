@@ -1,10 +1,12 @@
 """The words of a notification, from the state that things have when it is sent, and not when it was queued. Pure."""
 
 import re
-from datetime import datetime
 
 from bulkhead.cell.runtime import writes
 from bulkhead.cell.runtime.change_text import fate
+from bulkhead.cell.runtime.oncall import timeline
+from bulkhead.cell.runtime.oncall.groups import worst_severity
+from bulkhead.cell.runtime.time_text import unix_time
 from bulkhead.common.alerts import rank
 from bulkhead.common.text.approval_text import dangers
 from bulkhead.common.text.safe import one_line
@@ -75,7 +77,7 @@ def opened(news: Json, incident: Json, firing: list[Json], *, out_of_tokens: boo
     if rest := others[_LISTED:]:
         critical = sum(each["severity"] == "critical" for each in rest)
         lines.append(f"- and {len(rest):,} more{f', of which {critical:,} critical' if critical else ''}")
-    severity = min((each["severity"] for each in firing or [incident]), key=rank)
+    severity = worst_severity(firing or [incident])
     word = news["title"].partition(" ")[0]
     return news | {"title": title(word, severity, incident["title"]), "text": joined(lines), "severity": severity}
 
@@ -84,7 +86,7 @@ def resolved(news: Json, family: list[Json], ledger: list[Json]) -> Json:
     """`family` is the group that has ended, with its leader first, and `ledger` has the writes of all its threads."""
     leader, last = family[0], max(family, key=lambda each: each["resolved"] or "")
     # A leader that reopens while its group is live keeps its `since`.
-    reopened = _latest(leader, "reopened")
+    reopened = timeline.latest(leader, "reopened")
     since = leader.get("since", reopened["time"]) if reopened else ""
     sent = sorted((each for each in ledger if writes.changed(each)), key=lambda each: each["time"])
     earlier = [each for each in sent if each["time"] < since]
@@ -95,7 +97,7 @@ def resolved(news: Json, family: list[Json], ledger: list[Json]) -> Json:
         lines += _write_lines(before)
     elif earlier:
         lines = ["Bulkhead made a change before it last reopened, and none between then and its end."]
-    elif any(_latest(each, "reopened") or each.get("left") for each in family):
+    elif any(timeline.latest(each, "reopened") or each.get("left") for each in family):
         # What was changed for an earlier opening, or in another group, may be in threads that the leader does not have.
         lines = ["Its latest investigation made no change before that."]
     else:
@@ -103,27 +105,23 @@ def resolved(news: Json, family: list[Json], ledger: list[Json]) -> Json:
     if after:
         lines += ["Bulkhead sent a change after that:", *_write_lines(after)]
     first = f"{_how_it_ended(last, len(family))} {lines[0]}"
-    severity = min((each["severity"] for each in family), key=rank)
+    severity = worst_severity(family)
     news = news | {"title": title("Resolved", severity, leader["title"]), "severity": severity}
     return news | {"text": joined([first, *lines[1:]]), "changed": bool(before or after)}
 
 
-def _latest(incident: Json, what: str) -> Json | None:
-    return next((each for each in reversed(incident["timeline"]) if each["what"] == what), None)
-
-
 def _how_it_ended(last: Json, alerts: int) -> str:
-    by = (_latest(last, "resolved") or {}).get("by")
+    by = timeline.latest(last, "resolved").get("by")
     subject = f"The last of its {alerts:,} alerts" if alerts > 1 else "It"
-    if by == "its sender":
+    if by == timeline.SENDER:
         return f"{subject} was resolved by its sender."
-    if by == "silence":
+    if by == timeline.SILENCE:
         return f"{subject} was silent for too long, so it may not be fixed."
     return f"{subject} was closed by {by or 'a person'}."
 
 
 def _span(start: str, end: str) -> str:
-    seconds = (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
+    seconds = unix_time(end) - unix_time(start)
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} h"

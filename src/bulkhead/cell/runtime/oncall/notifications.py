@@ -5,7 +5,8 @@ import asyncio
 from bulkhead.cell.messages.events import Event
 from bulkhead.cell.runtime import triage
 from bulkhead.cell.runtime.budget import Budget
-from bulkhead.cell.runtime.oncall import flapping, notice_text, quiet
+from bulkhead.cell.runtime.oncall import flapping, notice_text, quiet, timeline
+from bulkhead.cell.runtime.oncall.groups import worst_severity
 from bulkhead.cell.runtime.oncall.incidents import Incidents
 from bulkhead.cell.runtime.oncall.outbox import Outbox
 from bulkhead.cell.runtime.oncall.retries import Retries
@@ -13,7 +14,6 @@ from bulkhead.cell.runtime.oncall.schedules import Schedules
 from bulkhead.cell.runtime.thread import Thread
 from bulkhead.cell.runtime.threads import Threads
 from bulkhead.cell.runtime.turn import Turn
-from bulkhead.common.alerts import rank
 from bulkhead.common.tasks import Tasks
 from bulkhead.common.text.safe import one_line
 from bulkhead.common.times import timestamp
@@ -68,7 +68,7 @@ class Notifier:
         elif what == "reopened":
             self._withdraw("resolved", incident["id"])
         elif what == "split" and _was_split_off(incident):
-            self._opened(incident, _latest_opening(incident).capitalize())
+            self._opened(incident, "Reopened" if timeline.latest(incident, "reopened") else "Opened")
         elif what == "group resolved":
             self._resolved(incident)
         if incident["status"] == "open" and incident["severity"] == "critical":
@@ -154,9 +154,7 @@ class Notifier:
             self._release("resolved", incident["id"])
 
     def _severity(self, incident: Json | None) -> str | None:
-        if not incident:
-            return None
-        return str(min((each["severity"] for each in [incident, *self._incidents.firing(incident)]), key=rank))
+        return worst_severity([incident, *self._incidents.firing(incident)]) if incident else None
 
     def _incident_news(self, event: str, word: str, incident: Json) -> Json:
         """Its text is written when it is sent, from the state that the incident has then."""
@@ -186,7 +184,7 @@ def _is_new_trouble(incident: Json) -> bool:
     """A flapping alert is news only if it is worse or has outlived a fix. Nor is one whose group never ended."""
     if incident.get("flapping") and ("severity" not in incident["flaps"] or flapping.is_damped(incident)):
         return False
-    resolved = next((each["time"] for each in reversed(incident["timeline"]) if each["what"] == "resolved"), "")
+    resolved = timeline.latest(incident, "resolved").get("time", "")
     return bool(incident["status"] != "open" or resolved <= incident.get("since", resolved))
 
 
@@ -194,11 +192,6 @@ def _about(summary: Json) -> Json:
     return {"incident": summary.get("incident"), "schedule": summary.get("schedule"), "thread": summary["id"]}
 
 
-def _latest_opening(incident: Json) -> str:
-    return "reopened" if any(each["what"] == "reopened" for each in incident["timeline"]) else "opened"
-
-
 def _was_split_off(incident: Json) -> bool:
     """The leader that an incident leaves has a `split` in its timeline too."""
-    latest = next((each for each in reversed(incident["timeline"]) if each["what"] == "split"), None)
-    return bool(latest and ", from i-" in (latest["by"] or ""))
+    return ", from i-" in (timeline.latest(incident, "split").get("by") or "")

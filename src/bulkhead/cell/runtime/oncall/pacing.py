@@ -124,9 +124,8 @@ def choose(waiting: list[Waiting], pace: Pace, now: float) -> list[Waiting]:
 
 def _with_approvals(approvals: list[Waiting], due: list[Waiting], pace: Pace, now: float) -> list[Waiting]:
     # With nothing else waiting, it is worth a second for people to hear of the incident before its fix.
-    is_its_opening = [(each.event, each.news["incident"]) for each in due] == [
-        ("opened", approvals[0].news["incident"])
-    ]
+    incident = approvals[0].news["incident"]
+    is_its_opening = len(due) == 1 and due[0].event == "opened" and due[0].news["incident"] == incident
     if len(approvals) == 1 and is_its_opening and pace.room(now, urgent=False) >= 1:
         return due
     if pace.rate.is_chat and len(approvals) > min(pace.rate.few, pace.spare(now)):

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from bulkhead.cell.runtime import report_text, wording
+from bulkhead.cell.runtime.oncall.groups import worst_severity
 from bulkhead.cell.runtime.prose import literal, paragraphs, prose
 from bulkhead.cell.runtime.report_text import section
 from bulkhead.cell.runtime.time_text import duration, utc
-from bulkhead.common.alerts import rank
 from bulkhead.common.text.markdown import block
 from bulkhead.common.text.safe import one_line, visible
 from bulkhead.common.types import Json
@@ -124,7 +124,7 @@ class PostMortem:
         incident, times, family = self.incident, self.incident["durations"], [self.incident, *self.members]
         ends = [each["time"] for each in incident["chronology"] if each["kind"] == "resolved"]
         yield "Incident", incident["id"]
-        yield "Severity", min((each["severity"] for each in family), key=rank)
+        yield "Severity", worst_severity(family)
         yield "Began", utc(times.get("first_began") or times["since"])
         if times.get("first_began"):
             yield "Fired again", f"{utc(times['since'])}, from which the durations are measured"

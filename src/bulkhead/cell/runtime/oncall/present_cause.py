@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 from bulkhead.cell.runtime.report import Investigation
 from bulkhead.cell.runtime.thread import Thread
 from bulkhead.cell.runtime.threads import Threads
-from bulkhead.common.text.safe import one_line
+from bulkhead.cell.runtime.triage import listed_cause
 
 # Lists are polled, and each member of a group asks, so a thread is read again only when its count of events has grown.
 _known: WeakKeyDictionary[Thread, tuple[int, str | None]] = WeakKeyDictionary()
@@ -19,9 +19,6 @@ async def present_cause(threads: Threads, id: str) -> str | None:
     if thread not in _known or _known[thread][0] != thread.summary["events"]:
         events = await thread.events()
         cause = Investigation([(events, [])], thread.summary.get("trigger", "person")).diagnosis.cause
-        text = one_line(cause.text, 300) if cause else None
-        # These are the words that the summary will have, so that the turn's end does not outdate a verdict.
-        if cause and thread.summary.get("untied") and not cause.by_model:
-            text = f"{one_line(cause.text, 260)} (nothing ties this to the alert)"
-        _known[thread] = len(events), text
+        untied = bool(cause and thread.summary.get("untied") and not cause.by_model)
+        _known[thread] = len(events), listed_cause(cause.text, untied=untied) if cause else None
     return _known[thread][1]

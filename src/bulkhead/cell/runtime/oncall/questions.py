@@ -32,13 +32,13 @@ def check_of(threads: Threads, leader: str, members: list[Json]) -> tuple[Thread
 
 
 async def resumed(threads: Threads, thread: Thread, leader: Json, alerts: list[Json]) -> Question:
-    wrote = any_sent(of_thread(await thread.events(), await threads.writes(thread)))
+    wrote = any_sent(of_thread(await thread.events(), await threads.writes(thread.id)))
     question = _question(leader, alerts, _RESUME, _NO_MORE_WRITES if wrote else "")
     return replace(question, mode="read-only" if wrote else None, resumes=True)
 
 
 async def again(threads: Threads, thread: Thread, leader: Json, alerts: list[Json]) -> Question:
-    writes, mode = await threads.writes(thread), thread.summary["mode"]
+    writes, mode = await threads.writes(thread.id), thread.summary["mode"]
     if any_sent(writes):  # A second change on top of the first needs a person, whatever the mode.
         mode = lowest(mode or "review", "review")
     question = _question(leader, alerts, _AGAIN, _earlier(writes))

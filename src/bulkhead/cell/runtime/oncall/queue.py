@@ -54,9 +54,6 @@ class Queue:
         if what != "changed" or incident["queued"]:
             self._changed.set()
 
-    def _leaders(self) -> list[Json]:
-        return [leader for id in self._incidents.live if (leader := self._incidents.at_hand(id))]
-
     def _work(self, leader: Json | None, *, waiting: bool = False) -> Work:
         if not leader:
             return Work(waiting=waiting)
@@ -74,20 +71,21 @@ class Queue:
         """Return why a queued investigation cannot start now."""
         return self._places().obstacle(self._work(leader))
 
+    async def _queue_interrupted(self) -> None:
+        """Queue again each investigation that the cell's stop cut off."""
+        for leader in self._incidents.leaders():
+            summary = await self._threads.summary(leader["threads"][-1]) if leader["threads"] else None
+            if summary and summary["interrupted"] and summary.get("incident") == leader["id"]:
+                is_idle = not (leader["queued"] or leader.get("held"))
+                if is_idle and leader["resumed"] < _MOST_RESUMES:
+                    leader |= {"queued": leader["opened"], "place": leader["order"], "next_thread": summary["id"]}
+            leader["before_triage"] = bool(leader["queued"])
+
     async def run(self) -> None:
         outage.patient.set(True)
-        for leader in self._leaders():
-            summary = leader["threads"] and await self._threads.summary(leader["threads"][-1])
-            interrupted = summary and summary["interrupted"] and summary.get("incident") == leader["id"]
-            if (
-                summary
-                and interrupted
-                and not (leader["queued"] or leader.get("held"))
-                and leader["resumed"] < _MOST_RESUMES
-            ):
-                leader |= {"queued": leader["opened"], "place": leader["order"], "next_thread": summary["id"]}
-            leader["before_triage"] = bool(leader["queued"])
-        outage.patient.set(False)  # It must not hold what a delivery needs in order to be refused.
+        await self._queue_interrupted()
+        # From here on, a wait for the store would hold a lock that a delivery needs in order to be refused.
+        outage.patient.set(False)
         while True:
             self._changed.clear()
             try:
@@ -115,9 +113,9 @@ class Queue:
         Among equals, a kind of alert that is not yet being investigated goes first, so that a storm cannot bury it.
         """
         waiting: list[tuple[int, int, Work, Callable[[], Awaitable[None]]]] = []
-        for leader in self._leaders():
+        for leader in self._incidents.leaders():
             if leader["queued"] and not any(id in self._threads.running for id in leader["threads"][-1:]):
-                worst = groups.worst(self._incidents.live[leader["id"]].values())
+                worst = groups.worst_rank(self._incidents.live[leader["id"]].values())
                 work = Work(worst == rank("critical"), kind_of(leader))
                 place: int = leader.get("place") or leader["order"]
                 waiting.append((worst, place, work, partial(self._investigate, leader)))

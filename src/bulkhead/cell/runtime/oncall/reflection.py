@@ -4,6 +4,7 @@ import asyncio
 import logging
 from functools import partial
 
+from bulkhead.cell.runtime.browse import shown_events
 from bulkhead.cell.runtime.budget import Budget
 from bulkhead.cell.runtime.investigator import Investigator
 from bulkhead.cell.runtime.memory.insights import Insights
@@ -34,7 +35,7 @@ async def reflect(insights: Insights, threads: Threads, investigator: Investigat
             if budget.left > 0 and (id := await insights.due()) and id not in threads.running:
                 thread = await threads.thread(id)
                 room = min(loop.room // 2, _LONGEST_RECORD)
-                record = transcript(await threads.shown_events(thread), room, results=False)
+                record = transcript(await shown_events(threads, thread), room, results=False)
                 report = partial(threads.report, thread, thread.summary.get("trigger", "person"))
                 await insights.reflect(thread, partial(ask, thread), record, report)
         except BulkheadError as error:

@@ -79,8 +79,7 @@ class Retries:
                 await asyncio.sleep(_LONGEST_WAIT)
 
     async def _waiting(self) -> list[Json]:
-        leaders = [each for id in self._incidents.live if (each := self._incidents.at_hand(id))]
-        return [each for each in leaders if await self.awaits_model(each)]
+        return [each for each in self._incidents.leaders() if await self.awaits_model(each)]
 
     def _is_idle(self, leader: Json) -> bool:
         return leader["id"] in self._incidents.live and not leader["queued"]

@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass, field
 
-from bulkhead.cell.messages.events import EndEvent, NoticeEvent
+from bulkhead.cell.messages.events import EndEvent
 from bulkhead.cell.runtime import relevance, writes
 from bulkhead.cell.runtime.limits import Limits
 from bulkhead.cell.runtime.oncall import briefing, denials, flapping, groups
@@ -135,7 +135,7 @@ class Sorting:
 
     def _others_at(self, leader: Json, subject: Subject) -> list[Json]:
         """Return the leaders of the other live groups that triage has put down to the same object."""
-        others = filter(None, (self._incidents.at_hand(id) for id in self._incidents.live if id != leader["id"]))
+        others = (each for each in self._incidents.leaders() if each["id"] != leader["id"])
         return [
             each
             for each in others
@@ -154,8 +154,7 @@ class Sorting:
         if tie < Tie.NAMESPACE or not (subject.namespace or subject.names):
             return False
         # An alert that names only a namespace could be about any fault there, so each must have someone looking at it.
-        leaders = filter(None, map(self._incidents.at_hand, self._incidents.live))
-        watched = {each["finding"]["object"] for each in leaders if each.get("finding")}
+        watched = {each["finding"]["object"] for each in self._incidents.leaders() if each.get("finding")}
         return all(each.object in watched for each in targets if each.sure and each.tie(subject) >= Tie.NAMESPACE)
 
     def _join(self, turn: Turn, leader: Json, other: Json) -> None:
@@ -270,4 +269,4 @@ def _may_be_about(subject: Subject, new: list[Target], targets: list[Target]) ->
 async def _say_split(turn: Turn, members: list[Json], why: str) -> None:
     more = f" and {len(members) - 10:,} more" if members[10:] else ""
     listed = ", ".join(each["id"] for each in members[:10])
-    await turn.thread.add(NoticeEvent(type="notice", text=f"{why}, so they are investigated apart: {listed}{more}."))
+    await turn.thread.add_notice(f"{why}, so they are investigated apart: {listed}{more}.")

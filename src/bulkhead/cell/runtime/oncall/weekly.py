@@ -1,6 +1,5 @@
 """Adds up incidents, verdicts, fixes and tokens by week."""
 
-import asyncio
 import time
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -14,11 +13,12 @@ from zoneinfo import ZoneInfo
 from bulkhead.cell.runtime import usage
 from bulkhead.cell.runtime.oncall.tallies import Tallies
 from bulkhead.cell.runtime.threads import Threads
+from bulkhead.cell.runtime.time_text import unix_time
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.text.safe import one_line
 from bulkhead.common.types import Json
 from bulkhead.config.agent import Retention
-from bulkhead.store.documents import Documents
+from bulkhead.store.documents import Documents, newest_first
 
 _PAGE = 250
 # How long an answer waits for tallies that have to be made again.
@@ -134,7 +134,7 @@ class WeeklyFigures:
     async def _groups(self, since: float) -> dict[str, Group]:
         found = {}
         async for each in self._since("incident", since):
-            if not each.get("parent") and (opened := datetime.fromisoformat(each["opened"]).timestamp()) >= since:
+            if not each.get("parent") and (opened := unix_time(each["opened"])) >= since:
                 found[each["id"]] = Group(opened, len(each.get("member_ids", ())), each["threads"])
         return found
 
@@ -189,14 +189,10 @@ class WeeklyFigures:
 
     async def _since(self, kind: str, since: float) -> AsyncIterator[Json]:
         """Yield the records that may be from that time on. An order is never below the time at which it was given."""
-        before = None
-        while page := await self.store.latest(kind, before=before, limit=_PAGE):
-            for record in page:
-                if record["order"] < since * 1e6:
-                    return
-                yield record
-            before = page[-1]["order"]
-            await asyncio.sleep(0)  # The local store never yields, and alerts must not wait for a page of figures.
+        async for record in newest_first(self.store, kind, _PAGE):
+            if record["order"] < since * 1e6:
+                return
+            yield record
 
 
 def _incidents(count: int) -> str:

@@ -39,8 +39,7 @@ class Hooked(AbstractCapability[ToolContext]):
             after = await tool_context.hooks.after(call.tool_name, args, result, tool_context.succeeded)
             said = withheld(after.objection) if after.objection else result
             context = before.context + after.context
-        if (
-            before.objection or context
-        ) and tool_context.turn.config.residency == "strict":  # A hook can quote a result.
+        # A hook can quote a result.
+        if (before.objection or context) and tool_context.turn.config.residency == "strict":
             tool_context.stamps.setdefault(call.tool_call_id, NOT_STORED)
         return with_context(said, context)
