@@ -53,6 +53,16 @@ class Timed(Model):
         assert f"step-{STEPS - 1}\n" in self.results[-1].replace("\\n", "\n") + "\n", self.results[-1]
         return 1000 * statistics.median(later - earlier for earlier, later in pairwise(self.times))
 
+    def steps_of(self, agent):
+        """Nothing asks the agent for its thread meanwhile, since nothing asks the peer either."""
+
+        def run():
+            thread = agent.ask()
+            until(lambda: len(self.times) > STEPS, 90)
+            agent.ended(thread)
+
+        return self.steps(run)
+
 
 @contextmanager
 def started(*command, **options):
@@ -93,7 +103,7 @@ def steps():
         agent.up()
         warm = interleaved(10, ours=ours)["ours"]
         idle = mebibytes(descendants(agent.supervisor.pid))
-        rounds = [(model.steps(agent.answered), model.steps(holmes, suggested_prefixes=["echo"])) for _ in range(3)]
+        rounds = [(model.steps_of(agent), model.steps(holmes, suggested_prefixes=["echo"])) for _ in range(3)]
     step, theirs = map(statistics.median, zip(*rounds, strict=True))
     asking = f"HolmesGPT takes {cold['theirs'] / 1000:.1f} s, and Bulkhead"
     return [
@@ -201,7 +211,7 @@ def scale():
         db.execute("COMMIT")
         db.close()
         few.up(), many.up()
-        rounds = [(model.steps(few.answered), model.steps(many.answered)) for _ in range(7)]
+        rounds = [(model.steps_of(few), model.steps_of(many)) for _ in range(7)]
         empty, full = map(statistics.median, zip(*rounds, strict=True))
 
         def peak(mib):

@@ -10,6 +10,7 @@ import zlib
 from urllib.parse import quote
 
 from tests.rig.certificates import Ca
+from tests.rig.programs import until
 from tests.rig.server import Server
 
 CANARY = "canary+7f3a/9c1e-do-not-leak=="
@@ -35,6 +36,16 @@ credential = {{ file = "secrets/orders.token" }}
     @property
     def files(self):
         return {"ca.pem": self.ca.pem, "secrets/orders.token": CANARY + "\n"}
+
+    def abandoned(self, write, list_pending):
+        """A command that starts `write`, and gives it up once its approval is pending, however long that takes."""
+
+        def release_when_pending():
+            until(list_pending)
+            self.release.set()
+
+        threading.Thread(target=release_when_pending, daemon=True).start()
+        return f"{write} & curl -sS $ORDERS_URL/stall; kill $!"
 
     def answer(self, request, out):
         given = request.headers.get("Authorization", "")

@@ -95,7 +95,8 @@ def test_a_plan_sent_with_a_persons_credential_is_one_write(cell, model, orders)
 
 @pytest.mark.parametrize("how", ["denied", "cancelled"])
 def test_every_view_has_the_state_that_came_after_a_clients_time_out(cell, model, orders, how):
-    model.play(bash("curl -sS -m 0.5 -X POST $ORDERS_URL/a"), "Gave up.")
+    command = orders.abandoned("curl -sS -X POST $ORDERS_URL/a", lambda: cell.get("/approvals"))
+    model.play(bash(command), "Gave up.")
     thread = cell.answered()["id"]
     assert cell.pending()["kind"] == "write"
     cell.deny(reason="too late") if how == "denied" else cell.post(f"/threads/{thread}/cancel")
@@ -122,7 +123,8 @@ def test_cancelling_a_thread_shows_its_waiting_change_as_cancelled(cell, model, 
 
 def test_a_yes_that_another_admin_takes_back_names_them_both(cell, model, orders):
     other = cell.client(cell.post("/users", name="second-admin", role="admin")["token"])
-    model.play(bash("curl -sS -m 0.5 -X POST $ORDERS_URL/a"), "Gave up.", "Not needed.")
+    command = orders.abandoned("curl -sS -X POST $ORDERS_URL/a", lambda: cell.get("/approvals"))
+    model.play(bash(command), "Gave up.", "Not needed.")
     thread = cell.answered()["id"]
     approval = cell.approve()
     assert cell.ended(thread)["answer"] == "Not needed."

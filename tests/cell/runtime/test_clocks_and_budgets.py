@@ -162,7 +162,8 @@ def test_a_clock_that_visits_another_day_does_not_bring_todays_tokens_back(store
 
 def test_a_turn_that_a_late_yes_wakes_obeys_the_days_tokens(make, model, orders):
     agent = make("[incidents]\ntokens_per_day = 200\n" + model.table() + orders.connector(), orders.files).up()
-    model.play(bash("curl -sS -m 2 -d x $ORDERS_URL/restart"), "Gave up.", "Woken.")
+    command = orders.abandoned("curl -sS -d x $ORDERS_URL/restart", lambda: agent.get("/approvals"))
+    model.play(bash(command), "Gave up.", "Woken.")
     reached(agent, id := fire(agent, "Late"), "done")
     agent.approve()
     until(lambda: "tokens_per_day" in " ".join(agent.get(f"/incidents/{id}")["report"]["thin"]))

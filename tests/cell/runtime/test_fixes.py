@@ -175,7 +175,8 @@ def test_once_its_incident_is_over_a_model_asks_only_with_a_change_that_says_so(
 
 
 def test_the_end_of_an_incident_voids_an_unused_yes(cell, model, orders):
-    model.play(bash("curl -sS -m 0.5 -X POST $ORDERS_URL/a"), "Gave up.", "Not needed.")
+    command = orders.abandoned("curl -sS -X POST $ORDERS_URL/a", lambda: cell.get("/approvals"))
+    model.play(bash(command), "Gave up.", "Not needed.")
     reached(cell, id := fire(cell, "Unused"), "done")
     approval = cell.approve()
     assert reached(cell, id, "done")["report"]["done"][0]["state"] == "approved"

@@ -94,7 +94,10 @@ def test_any_other_death_restarts_the_cell_and_loses_no_thread(make, model):
 
 def test_a_late_yes_with_no_cell_running_wakes_the_thread_and_sees_it_through(make, model, orders):
     agent = make(model.table() + orders.connector(), orders.files)
-    model.play(bash("curl -sS --max-time 0.5 -d 7 $ORDERS_URL/refunds"), "It waits.")
+    command = orders.abandoned(
+        "curl -sS -d 7 $ORDERS_URL/refunds", lambda: orders.received and agent.json("approvals", "list")
+    )
+    model.play(bash(command), "It waits.")
     agent.run("ask", "refund it")
     (approval,) = agent.json("approvals", "list")
     model.play(bash("curl -sS -d 7 $ORDERS_URL/refunds"), "Refunded.")
