@@ -9,7 +9,9 @@ from bulkhead.triage.kubernetes.diagnose import diagnose
 from bulkhead.triage.kubernetes.fault import Kind
 from bulkhead.triage.kubernetes.question import weighed
 from tests.rig.estate import App, Estate
-from tests.triage.faults import CASES, cluster, databases  # noqa: F401  Importing a module registers its cases.
+
+# Importing a module registers its cases.
+from tests.triage.faults import CASES, cluster, databases, network, performance, placement  # noqa: F401
 from tests.triage.faults.pods import crash_with_a_louder_victim, oom, scaled_to_zero
 
 
