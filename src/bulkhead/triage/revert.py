@@ -13,6 +13,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 
+from bulkhead.common.text.figures import counted
 from bulkhead.triage import forges
 from bulkhead.triage.forges import File, Repository, Unsuitable
 
@@ -81,9 +82,9 @@ def _prepared(revert: Revert) -> Prepared:
     files = [file for path in paths if (file := _file(revert, path, head))]
     if not files:
         raise Unsuitable(f"no file{where} differs between {good} and {bad}")
-    summary = f"It restores {_count(len(files))}{where} from {bad} to {good}."
+    summary = f"It restores {counted(len(files), 'file')}{where} from {bad} to {good}."
     if others := len(changed) - len(paths):
-        summary += f" It leaves {_count(others)} that changed elsewhere, where the cause may also lie."
+        summary += f" It leaves {counted(others, 'file')} that changed elsewhere, where the cause may also lie."
     return Prepared(base, files, summary)
 
 
@@ -98,10 +99,6 @@ def _file(revert: Revert, path: str, head: str) -> File | None:
     if content and len(content) > MAX_BYTES:
         raise Unsuitable(f"{path} has more than {MAX_BYTES // 1024} KiB")
     return File(path, after, content)
-
-
-def _count(files: int) -> str:
-    return "1 file" if files == 1 else f"{files} files"
 
 
 def _commit(text: str) -> str:

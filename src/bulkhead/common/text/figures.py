@@ -1,12 +1,23 @@
-"""The weekly figures in words, as the console and the command line both show them."""
+"""Counts, durations, shares and costs in words, so that approvals, findings and reports all spell them alike."""
+
+from collections.abc import Sequence
 
 from bulkhead.common.types import Json
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """Name the first few and count the rest, as in "a, b and 9 more"."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def duration(seconds: float) -> str:
-    """Give the two largest units, as in "4 min 12 s"."""
+    """Give the two largest units, as in "4 min 12 s". Clocks differ, so less than nothing counts as nothing."""
     if round(seconds, 1) < 10:
-        return f"{round(seconds, 1):g} s"
+        return f"{max(0, round(seconds, 1)):g} s"
     minutes, rest = divmod(round(seconds), 60)
     if minutes < 60:
         return _units((minutes, "min"), (rest, "s"))
@@ -19,6 +30,14 @@ def duration(seconds: float) -> str:
 
 def _units(*amounts: tuple[int, str]) -> str:
     return " ".join(f"{amount} {unit}" for amount, unit in amounts if amount)
+
+
+def roughly(seconds: float) -> str:
+    """Give one unit, as in "4 minutes", so that a finding which is made again differs only in its digits."""
+    for size, unit in ((86_400, "days"), (3600, "hours"), (60, "minutes")):
+        if seconds >= 2 * size - size / 60:
+            return f"{round(seconds / size)} {unit}"
+    return f"{max(seconds, 0):.0f} s"
 
 
 def percent(share: float) -> str:

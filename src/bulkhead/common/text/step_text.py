@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from bulkhead.common.text import approval_text, diff_text
 from bulkhead.common.text.diff_text import Diff, Line
+from bulkhead.common.text.figures import counted as counted
 from bulkhead.common.text.json_text import strict_json
 from bulkhead.common.types import ON_BEHALF, Json
 
@@ -190,10 +191,6 @@ def named(steps: list[Json]) -> str:
         numbers = [str(number) for _, number in pairs]
         pieces += [f"{numbers[0]} to {numbers[-1]}"] if numbers[2:] else numbers
     return f"{'steps' if steps[1:] else 'step'} {', '.join(pieces)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _subject(some: list[Json], steps: list[Json]) -> str:

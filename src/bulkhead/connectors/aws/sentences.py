@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from bulkhead.common.text.figures import some
 from bulkhead.connectors.aws.contents import Call
 from bulkhead.connectors.aws.parameters import Pairs
 from bulkhead.connectors.base.kind import Description
@@ -77,7 +78,6 @@ _COUNTS = ("desiredcount", "desiredcapacity", "reservedconcurrentexecutions", "d
 _ACCESS = re.compile(
     r"(Put|Set|Delete|Attach|Detach)(?!\w*(Retention|Scaling|Lifecycle))\w*(Policy|Acl|PublicAccessBlock)|(Add|Remove)Permission"
 )
-_MAX_VALUES = 5
 
 
 def describe(call: Call, pairs: Pairs) -> Description:
@@ -91,7 +91,7 @@ def describe(call: Call, pairs: Pairs) -> Description:
         by_name["first"] = named[:1]
         if not danger and call.name.startswith(("Delete", "Terminate", "Purge")):
             danger = "It deletes something, which may not come back."
-    summary = sentence.format_map({key: _listed(values) for key, values in by_name.items()})
+    summary = sentence.format_map({key: some(values) for key, values in by_name.items()})
     if call.service == "ecs" and by_name.get("cluster"):
         summary += f" of the cluster {by_name['cluster'][0].removeprefix('cluster/')}"
     summary += "" if call.is_global else f" in {call.region}"
@@ -115,7 +115,3 @@ def describe(call: Call, pairs: Pairs) -> Description:
 def _short(value: str) -> str:
     """Of an ARN, only the resource is given."""
     return (value.split(":", 5)[-1] if value.startswith("arn:") else value)[:120]
-
-
-def _listed(values: list[str]) -> str:
-    return ", ".join(values[:_MAX_VALUES]) + (f" and {len(values) - _MAX_VALUES} more" if values[_MAX_VALUES:] else "")

@@ -1,5 +1,6 @@
 """What an approval depends on: which object it is for, and the values that its diff shows or its delete destroys."""
 
+from bulkhead.common.text.figures import counted
 from bulkhead.common.types import Json
 from bulkhead.connectors.base.kind import Fact, Facts
 from bulkhead.connectors.kubernetes import sentences, volatile
@@ -18,9 +19,7 @@ def of(write: Write) -> Facts | None:
     if about.verb == "deletecollection":
         items = at(found.item, "items") or []
         taken = sorted(digest([at(each, "metadata", "uid"), volatile.content(about, each)]) for each in items)
-        return {
-            f"the selection of {thing}": Fact(digest(taken), f"{len(items)} object{'' if len(items) == 1 else 's'}")
-        }
+        return {f"the selection of {thing}": Fact(digest(taken), counted(len(items), "object"))}
     uid = at(found.item, "metadata", "uid")
     facts = {f"the uid of {thing}": Fact(digest(uid), str(uid)[:8] if found.item else "none (there is no such object)")}
     before = write.before or found.item

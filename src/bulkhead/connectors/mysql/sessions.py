@@ -2,6 +2,7 @@
 
 import hashlib
 
+from bulkhead.common.text.figures import counted, duration
 from bulkhead.connectors.base.database import LookUp
 from bulkhead.connectors.base.kind import Description, Fact
 
@@ -34,11 +35,12 @@ def describe_kill(number: str, only_query: bool, look_up: LookUp, *, by_procedur
     if only_query:
         facts[f"the statement of {name}"] = Fact(_digest(text))
     if command != "Sleep":
-        state = f"running a statement for {_duration(seconds)}"
+        state = "running a statement"
     elif started:
-        state = f"idle in a transaction for {_duration(seconds)}"
+        state = "idle in a transaction"
     else:
-        state = f"idle for {_duration(seconds)}"
+        state = "idle"
+    state += f" for {duration(int(seconds or 0))}"
     dangers = []
     match None if by_procedure else look_up("may_kill"):
         case [["0", str(account)]] if account.rpartition("@")[0] != user:
@@ -47,18 +49,11 @@ def describe_kill(number: str, only_query: bool, look_up: LookUp, *, by_procedur
         state = f"in the state {command}"
         dangers.append("This session belongs to replication or to the server itself.")
     if int(changed or 0) and not only_query:
-        rows_changed = "1 row" if changed == "1" else f"{int(changed):,} rows"
-        dangers.append(f"Its transaction, begun {_duration(age)} ago, is rolled back. It has changed {rows_changed}.")
+        begun, rows_changed = duration(int(age or 0)), counted(int(changed), "row")
+        dangers.append(f"Its transaction, begun {begun} ago, is rolled back. It has changed {rows_changed}.")
     summary += f"{f' of {database}' if database else ''}, {state} ({user} from {host})"
     return Description(summary, dangers=dangers, facts=facts)
 
 
 def _digest(*values: str) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()
-
-
-def _duration(text: str) -> str:
-    seconds = max(0, int(text or 0))
-    if seconds < 120:
-        return f"{seconds} s"
-    return f"{seconds // 60} min" if seconds < 2 * 3600 else f"{seconds // 3600} h {seconds % 3600 // 60} min"

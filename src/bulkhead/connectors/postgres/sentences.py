@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from bulkhead.common.text.figures import some
 from bulkhead.connectors.base.database import DatabaseOptions, LookUp, Statement
 from bulkhead.connectors.base.kind import Description, Fact, Forecast
 from bulkhead.connectors.postgres import functions, locks, sessions, variables
@@ -167,5 +168,4 @@ def _text(name: Name) -> str:
 
 
 def _list(names: list[Name]) -> str:
-    texts = list(dict.fromkeys(map(_text, names)))
-    return ", ".join(texts[:_MAX_PARTS]) + (f" and {len(texts) - _MAX_PARTS} more" if texts[_MAX_PARTS:] else "")
+    return some(list(dict.fromkeys(map(_text, names))), _MAX_PARTS)

@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from bulkhead.common.text.figures import duration
+from bulkhead.common.text.figures import counted, duration
 from bulkhead.connectors.base.database import LookUp, Statement
 from bulkhead.connectors.base.kind import Description, Fact
 from bulkhead.connectors.postgres.functions import SIGNALS
@@ -91,8 +91,8 @@ def _one(id: str, only_statement: bool, look_up: LookUp) -> Description:
     if only_statement and state.startswith("idle"):
         dangers.append("It is running no statement, so this frees none of its locks.")
     summary += f" of {database}" if database else ""
-    summary += f", {_STATES.get(state, state)} for {duration(max(0, round(float(seconds or 0))))}" if state else ""
-    blocks = f"it blocks {waiters} session{'' if waiters == '1' else 's'}" if waiters != "0" else ""
+    summary += f", {_STATES.get(state, state)} for {duration(round(float(seconds or 0)))}" if state else ""
+    blocks = f"it blocks {counted(int(waiters), 'session')}" if waiters != "0" else ""
     about = "; ".join(filter(None, (whose, blocks)))
     return Description(summary + (f" ({about})" if about else ""), dangers=dangers, facts=facts)
 

@@ -2,7 +2,7 @@
 
 import re
 
-from bulkhead.common.text.figures import duration
+from bulkhead.common.text.figures import counted, duration
 from bulkhead.connectors.base.database import LookUp
 from bulkhead.connectors.base.kind import Description, Forecast
 from bulkhead.connectors.redis.clients import describe_kill, info
@@ -123,10 +123,6 @@ def _some(named: list[str], total: int) -> str:
     return ", ".join(named[:3]) + (f" and {total - 3:,} more" if total > 3 else "")
 
 
-def _counted(count: int, unit: str) -> str:
-    return f"{count:,} {unit}{'' if count == 1 else 's'}"
-
-
 def _key_fact(key: bytes, database: str) -> str:
     return f"the type of {short(key)} in database {database}"
 
@@ -139,7 +135,7 @@ def _removal(words: Words, database: str, look_up: LookUp) -> Description:
             named.append(short(key))
             continue
         kind, length = found
-        size = "no such key" if kind == "none" else f"a {kind} of {_counted(length, _UNITS.get(kind, 'member'))}"
+        size = "no such key" if kind == "none" else f"a {kind} of {counted(length, _UNITS.get(kind, 'member'))}"
         named.append(f"{short(key)} ({size})")
         facts[_key_fact(key, database)] = fact(kind, kind)
         if name != "UNLINK" and kind != "string" and length > MAX_ELEMENTS:
@@ -162,7 +158,7 @@ def _all_keys(words: Words, database: str, look_up: LookUp) -> Description:
     counts = [
         re.match(r"keys=(\d+)", text) for db, text in spaces.items() if name == "FLUSHALL" or db == f"db{database}"
     ]
-    total = f" ({_counted(sum(int(each[1]) for each in counts if each), 'key')} at present)" if spaces else ""
+    total = f" ({counted(sum(int(each[1]) for each in counts if each), 'key')} at present)" if spaces else ""
     where = "every database" if name == "FLUSHALL" else f"database {database}"
     if name == "KEYS":
         summary = f"list the keys that match {line_of(words[1:2])[:80]} in {where}{total}"

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from bulkhead.common.text.figures import roughly
 from bulkhead.triage.databases.model import Session, State
 from bulkhead.triage.finding import plain
 
@@ -28,11 +29,10 @@ def outline(kind: str, statement: str | None) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Statements often take less than a second, so that is given in milliseconds."""
     if seconds < 1:
         return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.0f} h"
+    return roughly(seconds)
 
 
 def size(count: float) -> str:
@@ -40,10 +40,6 @@ def size(count: float) -> str:
         if count >= each:
             return f"{count / each:,.1f} {unit}"
     return f"{count:.0f} bytes"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def client(session: Session) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from bulkhead.common.text.figures import some
 from bulkhead.common.text.redact import redact_text
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes import culprits, rollouts
@@ -33,7 +34,7 @@ from bulkhead.triage.kubernetes.analysers import (
     volumes,
     webhooks,
 )
-from bulkhead.triage.kubernetes.fault import CAUSE, VAGUE, Fault, Kind, some
+from bulkhead.triage.kubernetes.fault import CAUSE, VAGUE, Fault, Kind
 from bulkhead.triage.kubernetes.gitops.remedy import made_to_last
 from bulkhead.triage.kubernetes.graph import Graph, reachable
 from bulkhead.triage.kubernetes.model import Workload

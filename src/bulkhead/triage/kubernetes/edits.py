@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.kubernetes.differences import is_private
-from bulkhead.triage.kubernetes.fault import some
 from bulkhead.triage.kubernetes.model import Object
 
 _CONTROLLERS = re.compile(r"kube-(controller-manager|scheduler|apiserver)|kubelet|k3s|cainjector|cloud-controller")

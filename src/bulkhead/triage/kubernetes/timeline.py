@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import NamedTuple
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes import rollouts
 from bulkhead.triage.kubernetes.edits import written
-from bulkhead.triage.kubernetes.fault import some
 from bulkhead.triage.kubernetes.model import Autoscaler, Endpoints, Event, Lease, Node, Object, Pod, Revision, Workload
 from bulkhead.triage.kubernetes.snapshot import Snapshot
 from bulkhead.triage.kubernetes.words import tidy
@@ -47,9 +47,8 @@ def condensed(entries: list[Entry]) -> list[Entry]:
             own.append([])
         own[-1].append(entry)
     for first, *others in (batch for own in batches.values() for batch in own):
-        names = ", ".join(f"{each.object.kind} {each.object.name}" for each in others[:_MOST_NAMED])
-        more = f" and {len(others) - _MOST_NAMED} more" if others[_MOST_NAMED:] else ""
-        found += [first._replace(what=f"created, together with {names}{more}")] if others[1:] else [first, *others]
+        names = some([f"{each.object.kind} {each.object.name}" for each in others], _MOST_NAMED)
+        found += [first._replace(what=f"created, together with {names}")] if others[1:] else [first, *others]
     return sorted(found)
 
 

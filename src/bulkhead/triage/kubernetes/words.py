@@ -1,4 +1,4 @@
-"""Turns the cluster's messages and times into words for a finding's cause. The evidence keeps them as they were."""
+"""Turns the cluster's messages into words for a finding's cause. The evidence keeps them as they were."""
 
 import re
 
@@ -32,10 +32,3 @@ def is_warning(line: str) -> bool:
 
 def short(text: str) -> str:
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
-
-
-def duration(seconds: float) -> str:
-    for size, unit in ((86_400, "days"), (3600, "hours"), (60, "minutes")):
-        if seconds >= 2 * size - size / 60:
-            return f"{round(seconds / size)} {unit}"
-    return f"{max(seconds, 0):.0f} s"

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from datetime import UTC, datetime
 
+from bulkhead.common.text.figures import counted
 from bulkhead.triage.commands import called, inputs, options_of, parser_for
 from bulkhead.triage.signals import spans
 from bulkhead.triage.signals.evidence import Evidence
@@ -87,7 +88,7 @@ def _compare(options: argparse.Namespace) -> None:
     for flaw, count in compared.traffic.flaws.items():
         _say(f"The traces have {flaw} ({count:,} in all).")
     count = len(compared.signs)
-    summary = f"{count:,} shift{'' if count == 1 else 's'} in {len(starts):,} traces of {len(given):,} spans"
+    summary = f"{counted(count, 'shift')} in {len(starts):,} traces of {len(given):,} spans"
     if compared.since is None:
         _say(f"{summary}. No time stands out; --since also finds changes that fewer traces show.")
         return

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Finding, Ref
 from bulkhead.triage.signals import failures, logs, metrics, statements, steps, timing, visits
 from bulkhead.triage.signals.evidence import Evidence, Sign
@@ -179,8 +180,7 @@ def _finding(compared: Comparison, found: list[Sign], confidence: float) -> Find
     if line := _example_line(compared, [main, *found], trace):
         evidence.append(f"Example log line: {line}")
     if waiting := compared.waiting_for(main.service):
-        more = f" and {len(waiting) - 8} more" if waiting[8:] else ""
-        evidence.append(f"Services that depend on it: {', '.join(waiting[:8])}{more}.")
+        evidence.append(f"Services that depend on it: {some(waiting, 8)}.")
     return Finding(Ref("Service", "", main.service), f"{printable(main.text)}.", evidence, confidence)
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from bulkhead.common.types import Json
-from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, at, listed, mappings, text, texts
+from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, listed, mappings, text, texts
+from bulkhead.connectors.kubernetes.payload import at
 
 _GROUP = "admissionregistration.k8s.io"
 _POLICIES = [f"{kind}admission{part}" for kind in ("validating", "mutating") for part in ("policies", "policybindings")]

@@ -10,17 +10,8 @@ from bulkhead.common.types import Json
 from bulkhead.connectors.kubernetes.dangers import fields
 from bulkhead.connectors.kubernetes.dangers.fields import Field
 from bulkhead.connectors.kubernetes.dangers.reverting import changed_fields, read_resource, reversion
-from bulkhead.connectors.kubernetes.dangers.write import (
-    Danger,
-    Rank,
-    Write,
-    at,
-    controller,
-    mapping,
-    mappings,
-    text,
-    texts,
-)
+from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, controller, mapping, mappings, text, texts
+from bulkhead.connectors.kubernetes.payload import at
 
 GROUP = "argoproj.io"
 _VERSION = "v1alpha1"

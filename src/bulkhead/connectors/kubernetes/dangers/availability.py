@@ -3,19 +3,10 @@
 from collections.abc import Iterator
 from urllib.parse import urlencode
 
+from bulkhead.common.text.figures import counted
 from bulkhead.common.types import Json
-from bulkhead.connectors.kubernetes.dangers.write import (
-    Danger,
-    Rank,
-    Write,
-    at,
-    counted,
-    listed,
-    mapping,
-    mappings,
-    selects,
-    text,
-)
+from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, listed, mapping, mappings, selects, text
+from bulkhead.connectors.kubernetes.payload import at
 
 _WORKLOADS = ("deployments", "statefulsets", "daemonsets", "replicasets")
 _BUDGET_FIELDS = ("minAvailable", "maxUnavailable", "selector")

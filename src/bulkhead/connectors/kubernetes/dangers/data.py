@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
+from bulkhead.common.text.figures import counted
 from bulkhead.connectors.kubernetes.dangers.write import (
     Danger,
     Rank,
     Write,
-    at,
     controller,
-    counted,
     listed,
     mapping,
     mappings,
     text,
     texts,
 )
+from bulkhead.connectors.kubernetes.payload import at
 
 _RECLAIM = ("spec", "persistentVolumeReclaimPolicy")
 _RETENTION = ("spec", "persistentVolumeClaimRetentionPolicy")

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from bulkhead.common.types import Json
-from bulkhead.connectors.kubernetes.dangers.write import at, mapping, mappings, text
+from bulkhead.connectors.kubernetes.dangers.write import mapping, mappings, text
+from bulkhead.connectors.kubernetes.payload import at
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # kubectl and the Deployment controller keep these, and no manifest has them.

@@ -8,7 +8,8 @@ from bulkhead.common.types import Json
 from bulkhead.connectors.kubernetes.dangers import fields
 from bulkhead.connectors.kubernetes.dangers.fields import Field
 from bulkhead.connectors.kubernetes.dangers.reverting import changed_fields, read_resource, reversion
-from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, at, mappings, text, texts
+from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, mappings, text, texts
+from bulkhead.connectors.kubernetes.payload import at
 
 _KUSTOMIZE, _HELM = "kustomize.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io"
 _RESTART = "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt"

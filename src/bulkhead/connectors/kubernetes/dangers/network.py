@@ -5,7 +5,8 @@ from typing import Literal
 from urllib.parse import urlencode
 
 from bulkhead.common.types import Json
-from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, at, listed, mapping, mappings, text, texts
+from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, listed, mapping, mappings, text, texts
+from bulkhead.connectors.kubernetes.payload import at
 
 _DIRECTIONS = {"Ingress": ("from", "incoming traffic to"), "Egress": ("to", "outgoing traffic from")}
 _EVERYWHERE = ("0.0.0.0/0", "::/0")

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from bulkhead.common.types import Json
-from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, at, listed, mapping, mappings, text, texts
+from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, listed, mapping, mappings, text, texts
+from bulkhead.connectors.kubernetes.payload import at
 
 _CONTAINERS = ("containers", "initContainers", "ephemeralContainers")
 _SHARED = {"hostPID": "processes (hostPID)", "hostNetwork": "network (hostNetwork)", "hostIPC": "IPC (hostIPC)"}

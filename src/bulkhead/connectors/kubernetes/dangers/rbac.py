@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import islice, product
 
 from bulkhead.common.types import Json
-from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, at, listed, mapping, mappings, text, texts
+from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, listed, mapping, mappings, text, texts
+from bulkhead.connectors.kubernetes.payload import at
 
 _GROUP = "rbac.authorization.k8s.io"
 _API = f"/apis/{_GROUP}/v1"

@@ -7,6 +7,7 @@ from enum import IntEnum, auto
 from typing import Any
 
 from bulkhead.common.types import Json
+from bulkhead.connectors.kubernetes.payload import at
 from bulkhead.connectors.kubernetes.sentences import singular
 from bulkhead.connectors.kubernetes.target import Target
 
@@ -90,12 +91,6 @@ class Write:
         return found if isinstance(found, dict) else None
 
 
-def at(value: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
 def text(value: Any, *path: str) -> str:
     return found if isinstance(found := at(value, *path), str) else ""
 
@@ -135,7 +130,3 @@ def listed(names: Iterable[str], most: int = 4) -> str:
     if len(shown) > most + 1:
         shown = [*shown[:most], f"{len(shown) - most} more"]
     return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

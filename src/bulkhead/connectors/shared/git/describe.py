@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from bulkhead.common.limits import KIB
+from bulkhead.common.text.figures import counted
 from bulkhead.connectors.base.inspection import Proposal
 from bulkhead.connectors.base.kind import Description, Forecast
 from bulkhead.connectors.shared import facts
@@ -72,7 +73,7 @@ def describe(proposal: Proposal, name: str) -> Description:
         return replace(found, summary=summary, decoded=f"{unseen}.", dangers=[*dangers(set()), unknown])
     lines = [*(f"push option: {each}" for each in sent.options), *(line for _, lines in told for line in lines)]
     if unshown:
-        lines.insert(0, f"(NOT SHOWN: {_count(len(unshown), 'file version')} that it sends and the end result lacks)")
+        lines.insert(0, f"(NOT SHOWN: {counted(len(unshown), 'file version')} that it sends and the end result lacks)")
     # Git may compress the same objects differently in the real run.
     content = [[(each.ref, each.old, each.new) for each in sent.updates], sent.options, asked, sorted(objects.pushed)]
     return replace(
@@ -112,7 +113,7 @@ class _Comparison:
         base = self._commit(update.old) if update.old else next(iter(bases), None)
         before, after = ((_FOLDER, self._header(each, "tree")[0]) if each else None for each in (base, tip))
         files = list(self._files(before, after, ""))
-        what = f"{_count(len(commits), 'commit')}, changing {_count(len(files), 'file')}"
+        what = f"{counted(len(commits), 'commit')}, changing {counted(len(files), 'file')}"
         if not update.old:
             sentence = f"create {name}{f' from {base[:10]}' if base else ''} with {what}"
         elif base in bases or base in commits:
@@ -190,7 +191,3 @@ def _differences(before: bytes, after: bytes) -> list[str]:
 
 def _lines(data: bytes) -> list[str]:
     return data.decode(errors="backslashreplace").removesuffix("\n").split("\n") if data else []
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

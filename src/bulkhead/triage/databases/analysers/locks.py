@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bulkhead.common.text.figures import counted
 from bulkhead.triage.databases.model import Fault, Kind, Session, SqlServer, State
-from bulkhead.triage.databases.words import counted, doing, duration, holders, named, told
+from bulkhead.triage.databases.words import doing, duration, holders, named, told
 from bulkhead.triage.finding import code
 
 # A busy database always has some waits. One that lasts this many seconds is harm.

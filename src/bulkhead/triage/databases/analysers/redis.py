@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bulkhead.common.text.figures import counted
 from bulkhead.triage.databases.analysers import connections
 from bulkhead.triage.databases.model import Fault, Kind, Limit, RedisServer, SlowCommand
-from bulkhead.triage.databases.words import counted, duration, size
+from bulkhead.triage.databases.words import duration, size
 from bulkhead.triage.finding import code, plain
 
 _NEARLY_FULL = 0.95

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from bulkhead.common.text.figures import counted
 from bulkhead.triage.databases.model import Fault, Kind, SqlServer
-from bulkhead.triage.databases.words import counted, duration, size, told
+from bulkhead.triage.databases.words import duration, size, told
 from bulkhead.triage.finding import code, plain
 
 _LAG, _LONG_WAIT = 60, 5

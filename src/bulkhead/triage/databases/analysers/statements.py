@@ -6,9 +6,10 @@ readings give its present time, which can be compared with its mean until then.
 
 from collections.abc import Iterator
 
+from bulkhead.common.text.figures import counted
 from bulkhead.triage.databases.analysers.locks import is_maintenance
 from bulkhead.triage.databases.model import Fault, Kind, SqlServer, State
-from bulkhead.triage.databases.words import counted, duration, named, told
+from bulkhead.triage.databases.words import duration, named, told
 
 _FEWEST_RUNS, _SLOW, _TIMES = 2, 0.1, 10
 _LONG = 60

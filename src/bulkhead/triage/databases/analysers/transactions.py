@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from bulkhead.common.text.figures import counted
 from bulkhead.triage.databases.analysers.locks import is_maintenance
 from bulkhead.triage.databases.model import Fault, Kind, SqlServer
-from bulkhead.triage.databases.words import counted, duration, named, told
+from bulkhead.triage.databases.words import duration, named, told
 from bulkhead.triage.finding import code, plain
 
 _LONG = 600

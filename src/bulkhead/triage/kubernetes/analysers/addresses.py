@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Ref
-from bulkhead.triage.kubernetes.fault import Edit, Fault, Kind, some, target
+from bulkhead.triage.kubernetes.fault import Edit, Fault, Kind, target
 from bulkhead.triage.kubernetes.graph import Address, Graph
 from bulkhead.triage.kubernetes.model import Service, Workload
 from bulkhead.triage.kubernetes.snapshot import Snapshot

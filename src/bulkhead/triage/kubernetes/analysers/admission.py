@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes.analysers.dns import unresolved
-from bulkhead.triage.kubernetes.fault import Edit, Fault, Kind, some, target
+from bulkhead.triage.kubernetes.fault import Edit, Fault, Kind, target
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Job, Object, Other, Quota, Workload
 from bulkhead.triage.kubernetes.parse import quantity

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bulkhead.common.text.figures import roughly
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes.analysers.crashes import at_limit, called, last_lines, last_words, where
 from bulkhead.triage.kubernetes.analysers.startup import never_ran
@@ -12,7 +13,7 @@ from bulkhead.triage.kubernetes.fault import Fault, Kind
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import CronJob, Job, Pod
 from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
-from bulkhead.triage.kubernetes.words import duration, tidy
+from bulkhead.triage.kubernetes.words import tidy
 
 _DAY = 86_400
 _REPLACE_THEIR_PODS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob", "ReplicationController")
@@ -96,7 +97,7 @@ def _aged(snapshot: Snapshot, fault: Fault) -> Fault:
     if age <= 4 * RECENT:
         return fault
     confidence = 0.62 if age < 2 * _DAY or fault.object.kind == "CronJob" else 0.4
-    return replace(fault, evidence=[*fault.evidence, f"that was {duration(age)} ago"], confidence=confidence)
+    return replace(fault, evidence=[*fault.evidence, f"that was {roughly(age)} ago"], confidence=confidence)
 
 
 def _ending(snapshot: Snapshot, pod: Pod) -> tuple[str, list[str]]:
@@ -121,7 +122,7 @@ def _ending(snapshot: Snapshot, pod: Pod) -> tuple[str, list[str]]:
 def _skipped(snapshot: Snapshot, cron_job: CronJob) -> Iterator[Fault]:
     evidence = [f"its schedule is {cron_job.schedule}"]
     if cron_job.last_success:
-        evidence.append(f"its last success was {duration(snapshot.age(cron_job.last_success))} ago")
+        evidence.append(f"its last success was {roughly(snapshot.age(cron_job.last_success))} ago")
     if cron_job.suspended:
         # Someone chose that, so it is only a lead.
         confidence = 0.55 if snapshot.age(cron_job.changed or cron_job.created) < 7 * _DAY else 0.3
@@ -133,7 +134,7 @@ def _skipped(snapshot: Snapshot, cron_job: CronJob) -> Iterator[Fault]:
         age = snapshot.age(job.created)
         missed = int(age // interval) if interval else 0
         if missed or any(snapshot.age(each.last) < age for each in skipped):
-            cause = f"its run {job.ref.name} is still active after {duration(age)}, and Forbid lets no other start"
+            cause = f"its run {job.ref.name} is still active after {roughly(age)}, and Forbid lets no other start"
             evidence += map(str, skipped[-1:])
             confidence, concerns = 0.75 if missed > 1 else 0.55, (Ref("Job", *job.ref[1:]),)
             yield Fault(cron_job.ref, cause, evidence, confidence, kind=Kind.RUNS_SKIPPED, concerns=concerns)

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from bulkhead.common.text.figures import roughly, some
 from bulkhead.triage.finding import Ref
-from bulkhead.triage.kubernetes.fault import Fault, Kind, some
+from bulkhead.triage.kubernetes.fault import Fault, Kind
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.kinds import LISTS
 from bulkhead.triage.kubernetes.model import Autoscaler, Budget, Node, Object, Pod
 from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
-from bulkhead.triage.kubernetes.words import duration, tidy
+from bulkhead.triage.kubernetes.words import tidy
 
 # The seconds that a deletion may run over before it is a lead, and before it is a fault.
 _SLOW, _STUCK = 15, 45
@@ -118,7 +119,7 @@ def _deletions(snapshot: Snapshot) -> Iterator[Fault]:
         owner = (snapshot.workload_of(item),) if isinstance(item, Pod) and item.owner else ()
         # A StatefulSet cannot replace a pod until the name is free.
         affects = tuple(each for each in owner if each.kind == "StatefulSet")
-        cause = f"it has been stuck terminating for {duration(age)}: {why}"
+        cause = f"it has been stuck terminating for {roughly(age)}: {why}"
         yield Fault(
             item.ref,
             cause,

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bulkhead.common.limits import MIB
+from bulkhead.common.text.figures import roughly, some
 from bulkhead.triage.kubernetes.analysers.probes import kills, oom_killed
 from bulkhead.triage.kubernetes.analysers.startup import never_ran
-from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod, some
+from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Container, Pod, State
 from bulkhead.triage.kubernetes.parse import quantity
 from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
-from bulkhead.triage.kubernetes.words import duration, is_warning, short, tidy
+from bulkhead.triage.kubernetes.words import is_warning, short, tidy
 from bulkhead.triage.patterns import Line
 
 _NO_MEMORY = re.compile(
@@ -169,7 +170,7 @@ def _once(snapshot: Snapshot, pod: Pod, container: Container, state: State, endi
     is_own_failure = state.exit_code not in (0, None, 137, 143) and state.exit_reason != "Unknown"
     if not is_own_failure or (state.ran or 0) <= _LONG_RUN or snapshot.age(state.ended) > RECENT:
         return None
-    cause = f"{called(container)} crashed once after {duration(state.ran or 0)}{last_words(ending, state.exit_code)}"
+    cause = f"{called(container)} crashed once after {roughly(state.ran or 0)}{last_words(ending, state.exit_code)}"
     return replace(in_pod(snapshot, pod, Kind.CRASH, cause, [where(pod, container, state)], 0.45), since=state.ended)
 
 

@@ -9,9 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes.analysers.dns import own_settings, unresolved
-from bulkhead.triage.kubernetes.fault import Fault, Kind, some
+from bulkhead.triage.kubernetes.fault import Fault, Kind
 from bulkhead.triage.kubernetes.graph import Graph, reachable
 from bulkhead.triage.kubernetes.model import ConfigMap, Pod, Spec, Workload
 from bulkhead.triage.kubernetes.snapshot import Snapshot

@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes.analysers.addresses import missing_service
-from bulkhead.triage.kubernetes.fault import Fault, Kind, some
+from bulkhead.triage.kubernetes.fault import Fault, Kind
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Service, Spec
 from bulkhead.triage.kubernetes.snapshot import Snapshot

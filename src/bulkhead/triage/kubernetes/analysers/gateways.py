@@ -8,8 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Ref
-from bulkhead.triage.kubernetes.fault import Fault, Kind, some
+from bulkhead.triage.kubernetes.fault import Fault, Kind
 from bulkhead.triage.kubernetes.graph import Address, Graph
 from bulkhead.triage.kubernetes.model import Pod, Route, Service
 from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot

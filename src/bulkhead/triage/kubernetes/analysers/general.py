@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
+from bulkhead.common.text.figures import roughly
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes.fault import Fault, Kind
 from bulkhead.triage.kubernetes.graph import Graph
@@ -27,7 +28,7 @@ from bulkhead.triage.kubernetes.model import (
     Workload,
 )
 from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
-from bulkhead.triage.kubernetes.words import duration, tidy
+from bulkhead.triage.kubernetes.words import tidy
 
 _GOOD = re.compile(
     r"(?:Ready|Available|Healthy|Synced|Reconciled|Succeeded|Successful|Success|Programmed|Accepted|Admitted"
@@ -162,7 +163,7 @@ def _warnings(snapshot: Snapshot) -> Iterator[Fault]:
         is_gone = snapshot.lacks(about) or (isinstance(item, Pod) and last.about_uid not in ("", item.uid))
         if count < _REPEATS or first < 30 or is_gone or _has_recovered(snapshot, item, last, pace):
             continue
-        cause = f"it has had the warning {reason} {count} times in {duration(first)}: {tidy(last.message)}"
+        cause = f"it has had the warning {reason} {count} times in {roughly(first)}: {tidy(last.message)}"
         is_serving = isinstance(item, Pod | Node) and item.condition("Ready").status == "True"
         ref = snapshot.workload_of(item) if item else about
         yield Fault(

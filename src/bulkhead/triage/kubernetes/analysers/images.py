@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod, some
+from bulkhead.common.text.figures import some
+from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Container, Pod, State
 from bulkhead.triage.kubernetes.snapshot import Snapshot

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bulkhead.common.text.figures import roughly, some
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes.analysers.listening import listeners, mismatch
-from bulkhead.triage.kubernetes.fault import Fault, Kind, some
+from bulkhead.triage.kubernetes.fault import Fault, Kind
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Pod, Route, Service
 from bulkhead.triage.kubernetes.snapshot import RECENT, Signal, Snapshot
-from bulkhead.triage.kubernetes.words import duration, short, tidy
+from bulkhead.triage.kubernetes.words import short, tidy
 from bulkhead.triage.patterns import Line
 
 _REFUSED = re.compile(r"refused", re.I)
@@ -175,7 +176,7 @@ def _refusing(snapshot: Snapshot, service: Service, pod: Pod, fault: Fault, name
 def _no_address(snapshot: Snapshot, service: Service) -> Iterator[Fault]:
     age = snapshot.age(service.changed or service.created)
     failures = [each for each in snapshot.events(service.ref) if snapshot.age(each.last) < RECENT]
-    cause = f"it is a LoadBalancer, and its external address is still pending after {duration(age)}"
+    cause = f"it is a LoadBalancer, and its external address is still pending after {roughly(age)}"
     if failures:
         cause, evidence = f"{cause}: {tidy(failures[-1].message)}", [str(failures[-1])]
         yield Fault(service.ref, cause, evidence, 0.82, kind=Kind.NO_ADDRESS, since=failures[0].first)

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from statistics import median
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage import shifts
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes.analysers.crashes import crashing
 from bulkhead.triage.kubernetes.analysers.probes import kills
-from bulkhead.triage.kubernetes.fault import Fault, Kind, some
+from bulkhead.triage.kubernetes.fault import Fault, Kind
 from bulkhead.triage.kubernetes.graph import Graph, reachable
 from bulkhead.triage.kubernetes.model import Node
 from bulkhead.triage.kubernetes.parse import quantity

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Ref
-from bulkhead.triage.kubernetes.fault import Fault, Kind, some
+from bulkhead.triage.kubernetes.fault import Fault, Kind
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Labels, NetworkPolicy, Peer, PolicyRule, Port, Service, Spec
 from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot

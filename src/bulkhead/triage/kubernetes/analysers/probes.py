@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bulkhead.common.text.figures import roughly, some
 from bulkhead.triage.kubernetes import rollouts
 from bulkhead.triage.kubernetes.analysers.listening import Listener, listeners, mismatch
-from bulkhead.triage.kubernetes.fault import Edit, Fault, Kind, in_pod, some, swap
+from bulkhead.triage.kubernetes.fault import Edit, Fault, Kind, in_pod, swap
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Container, Event, Pod, Probe, State, Workload
 from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
-from bulkhead.triage.kubernetes.words import duration, tidy
+from bulkhead.triage.kubernetes.words import tidy
 
 _OTHER_PROTOCOL = re.compile(
     r"malformed HTTP|HTTP response to HTTPS|first record does not look|server preface|frame too large"
@@ -83,7 +84,7 @@ def _probe(snapshot: Snapshot, pod: Pod, container: Container, state: State, rol
     last = tidy(failures[-1].message.partition("probe failed:")[2]) if failures else ""
     if role == "liveness" and _had_passed(pod, probe, state, said) and not _OTHER_PROTOCOL.search(said):
         failure = "timed out" if _TIMED_OUT.search(last) else f"began to fail{f' ({last})' if last else ''}"
-        cause = f"{name} {failure} after it had run for {duration(state.ran or 0)}, so it was killed and restarted"
+        cause = f"{name} {failure} after it had run for {roughly(state.ran or 0)}, so it was killed and restarted"
         found = in_pod(snapshot, pod, Kind.LIVENESS_FAILS, cause, evidence, 0.7 if state.restarts > 1 else 0.62)
         return replace(found, since=failures[0].first if failures else state.ended)
     is_listening = _shows_a_listener(pod, probe, said)

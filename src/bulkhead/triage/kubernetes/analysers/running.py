@@ -4,15 +4,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bulkhead.common.text.figures import roughly, some
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes import rollouts
 from bulkhead.triage.kubernetes.analysers.crashes import at_limit, called, crashing, last_lines, last_words, where
 from bulkhead.triage.kubernetes.analysers.probes import warming
-from bulkhead.triage.kubernetes.fault import Edit, Fault, Kind, in_pod, some, target
+from bulkhead.triage.kubernetes.fault import Edit, Fault, Kind, in_pod, target
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Autoscaler, Other, Pod, Workload
 from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
-from bulkhead.triage.kubernetes.words import duration, is_warning, short, tidy
+from bulkhead.triage.kubernetes.words import is_warning, short, tidy
 
 # A pod that is merely slow to start is a lead after the first of these seconds, and a fault after the second.
 _NOTABLE, _PATIENCE = 60, 300
@@ -83,13 +84,13 @@ def _held_open(snapshot: Snapshot, pod: Pod) -> Iterator[Fault]:
     left = [name for name, state in pod.states.items() if state.running]
     age = min(snapshot.age(state.ended) for state in pod.states.values() if not state.running)
     if left and all(map(_SIDECAR.search, left)) and age > _PATIENCE:
-        cause = f"its work ended {duration(age)} ago, but it cannot complete while container {some(left)} keeps running"
+        cause = f"its work ended {roughly(age)} ago, but it cannot complete while container {some(left)} keeps running"
         yield in_pod(snapshot, pod, Kind.UNREADY, cause, [f"pod {pod.ref.name} is still Running"], 0.75)
 
 
 def _why_unready(snapshot: Snapshot, pod: Pod, age: float) -> str:
     cause, warnings = (
-        f"a pod has not been ready for {duration(age)}" if age else "a pod is not ready",
+        f"a pod has not been ready for {roughly(age)}" if age else "a pod is not ready",
         snapshot.events(pod.ref),
     )
     gates = [name for name, each in pod.conditions.items() if "/" in name and each.status != "True"]

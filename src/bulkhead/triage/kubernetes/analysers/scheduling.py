@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Ref
-from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod, some, spell
+from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod, spell
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Node, Pod, Spec, Taint
 from bulkhead.triage.kubernetes.parse import quantity

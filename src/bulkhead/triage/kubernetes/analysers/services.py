@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes.analysers.listening import listeners
 from bulkhead.triage.kubernetes.analysers.probes import warming
-from bulkhead.triage.kubernetes.fault import Edit, Fault, Kind, some, spell, swap, target, until
+from bulkhead.triage.kubernetes.fault import Edit, Fault, Kind, spell, swap, target, until
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Container, Endpoints, Labels, Pod, Route, Service, ServicePort, Workload
 from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod, some
+from bulkhead.common.text.figures import roughly, some
+from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Container, Pod, State
 from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
-from bulkhead.triage.kubernetes.words import duration, short, tidy
+from bulkhead.triage.kubernetes.words import short, tidy
 from bulkhead.triage.patterns import Patterns
 
 _WAITS = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
@@ -98,7 +99,7 @@ def _init(snapshot: Snapshot, pod: Pod, container: Container, state: State) -> F
     repeated = [each for each in troubled if each.count >= 3]
     if age < (20 if repeated else _NOTABLE):
         return None
-    cause = f"its init container {container.name} has not finished after {duration(age)}"
+    cause = f"its init container {container.name} has not finished after {roughly(age)}"
     if repeated:
         cause += f", and keeps logging: {short(' / '.join(each.example for each in repeated[:2]))}"
     elif lines:
@@ -118,12 +119,12 @@ def _held_back(snapshot: Snapshot, pod: Pod) -> Iterator[Fault]:
     if age < _NOTABLE:
         return
     if pod.spec.gates:
-        cause = f"its pods have been held for {duration(age)} by the scheduling gate {some(pod.spec.gates)}"
+        cause = f"its pods have been held for {roughly(age)} by the scheduling gate {some(pod.spec.gates)}"
         # A queue such as Kueue holds batch work on purpose.
         is_queued = snapshot.workload_of(pod).kind in ("Job", "CronJob")
         yield in_pod(snapshot, pod, Kind.HELD_BACK, cause, evidence, 0.5 if is_queued else 0.8)
     elif pod.spec.scheduler != "default-scheduler" and not (pod.conditions or snapshot.events(pod.ref)):
-        cause = f"its pods ask for the scheduler {pod.spec.scheduler}, which has not answered in {duration(age)}"
+        cause = f"its pods ask for the scheduler {pod.spec.scheduler}, which has not answered in {roughly(age)}"
         yield in_pod(snapshot, pod, Kind.HELD_BACK, cause, evidence, 0.78)
 
 

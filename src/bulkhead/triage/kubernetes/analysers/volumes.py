@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes.analysers.admission import kind_of, usage
 from bulkhead.triage.kubernetes.analysers.scheduling import quoted, refusal
-from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod, some, spell
+from bulkhead.triage.kubernetes.fault import Fault, Kind, in_pod, spell
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Claim, Quota, StorageClass, Volume
 from bulkhead.triage.kubernetes.parse import quantity

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Ref
 from bulkhead.triage.kubernetes.analysers.admission import refusals
-from bulkhead.triage.kubernetes.fault import Fault, Kind, some
+from bulkhead.triage.kubernetes.fault import Fault, Kind
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Service, Webhooks
 from bulkhead.triage.kubernetes.snapshot import Snapshot
