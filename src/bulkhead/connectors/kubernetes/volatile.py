@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import json
 import re
 from typing import Any
 
@@ -10,6 +9,7 @@ from bulkhead.common.types import Json
 from bulkhead.connectors.kubernetes import protobuf
 from bulkhead.connectors.kubernetes.payload import at
 from bulkhead.connectors.kubernetes.target import Target
+from bulkhead.connectors.shared import facts
 
 REVISION = "deployment.kubernetes.io/revision"
 _RESTARTED = "kubectl.kubernetes.io/restartedAt"
@@ -28,7 +28,7 @@ _STATUS_IS_FIELD_3 = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "S
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+    return facts.digest(value)[:32]
 
 
 def stamps(item: Any) -> dict[str, Any]:

@@ -1,10 +1,9 @@
 """Describes the session that a KILL names, and pins it, so that a yes cannot end another one."""
 
-import hashlib
-
 from bulkhead.common.text.figures import counted, duration
 from bulkhead.connectors.base.database import LookUp
 from bulkhead.connectors.base.kind import Description, Fact
+from bulkhead.connectors.shared.facts import fact
 
 _SERVERS_OWN = ("Binlog Dump", "Binlog Dump GTID", "Daemon", "Slave_IO", "Slave_SQL", "Slave_worker")
 
@@ -26,14 +25,14 @@ def describe_kill(number: str, only_query: bool, look_up: LookUp, *, by_procedur
         return Description(f"{summary}, which does not exist", facts={name: Fact("", gone=True)})
     user, host, database, command, seconds, text, server = (each or "" for each in rows[0])
     # IDs start again from 1 after a restart, and another server may have taken over the address.
-    facts = {name: Fact(_digest(user, host, server), f"{user} from {host}")}
+    facts = {name: fact([user, host, server], f"{user} from {host}")}
     identity, started, age, changed = (each or "" for each in transactions[0]) if transactions else ("", "", "", "")
     if transactions is not None:
-        facts[f"the transaction of {name}"] = Fact(
-            _digest(identity, started), f"one begun at {started}" if started else "none"
+        facts[f"the transaction of {name}"] = fact(
+            [identity, started], f"one begun at {started}" if started else "none"
         )
     if only_query:
-        facts[f"the statement of {name}"] = Fact(_digest(text))
+        facts[f"the statement of {name}"] = fact(text)
     if command != "Sleep":
         state = "running a statement"
     elif started:
@@ -53,7 +52,3 @@ def describe_kill(number: str, only_query: bool, look_up: LookUp, *, by_procedur
         dangers.append(f"Its transaction, begun {begun} ago, is rolled back. It has changed {rows_changed}.")
     summary += f"{f' of {database}' if database else ''}, {state} ({user} from {host})"
     return Description(summary, dangers=dangers, facts=facts)
-
-
-def _digest(*values: str) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()

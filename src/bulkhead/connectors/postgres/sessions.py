@@ -1,6 +1,5 @@
 """Describes the sessions that a statement signals, and pins them, so that a yes cannot end another one."""
 
-import hashlib
 import re
 
 from bulkhead.common.text.figures import counted, duration
@@ -8,6 +7,7 @@ from bulkhead.connectors.base.database import LookUp, Statement
 from bulkhead.connectors.base.kind import Description, Fact
 from bulkhead.connectors.postgres.functions import SIGNALS
 from bulkhead.connectors.postgres.tree import Node, Uses, constant, name_of, opened, pinned_columns, relation_name
+from bulkhead.connectors.shared.facts import fact
 
 _MAX_SESSIONS = 50
 _STATES = {
@@ -76,13 +76,11 @@ def _one(id: str, only_statement: bool, look_up: LookUp) -> Description:
     )
     whose = " ".join(filter(None, (user, application and f"as {application}", host and f"from {host}")))
     facts = {
-        name: Fact(_digest(began), whose[:100]),
-        f"the transaction of {name}": Fact(
-            _digest(transaction), f"one begun at {transaction}" if transaction else "none"
-        ),
+        name: fact(began, whose[:100]),
+        f"the transaction of {name}": fact(transaction, f"one begun at {transaction}" if transaction else "none"),
     }
     if only_statement:
-        facts[f"the statement of {name}"] = Fact(_digest(query), f"one begun at {query}")
+        facts[f"the statement of {name}"] = fact(query, f"one begun at {query}")
     dangers = [_LACKS[lacks]] if (lacks := rows[0][-1]) else []
     if duty != "client backend":
         dangers.append(f"This session is not an application's. It is the server's {duty}.")
@@ -95,7 +93,3 @@ def _one(id: str, only_statement: bool, look_up: LookUp) -> Description:
     blocks = f"it blocks {counted(int(waiters), 'session')}" if waiters != "0" else ""
     about = "; ".join(filter(None, (whose, blocks)))
     return Description(summary + (f" ({about})" if about else ""), dangers=dangers, facts=facts)
-
-
-def _digest(value: str) -> str:
-    return hashlib.sha256(value.encode()).hexdigest()
