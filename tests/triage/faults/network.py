@@ -137,4 +137,5 @@ def ready_and_of_no_use(estate, said):
 @case("NO_ADDRESS", "edge", "no subnet is tagged")
 def load_balancer(estate):
     estate.edge.service["spec"]["type"] = "LoadBalancer"
+    estate.edge.service["status"] = {"loadBalancer": {}}
     estate.event(estate.edge.service, "SyncLoadBalancerFailed", "no subnet is tagged for it")
