@@ -6,7 +6,7 @@ from bulkhead.triage.kubernetes import rollouts
 from bulkhead.triage.kubernetes.diagnose import diagnose
 from bulkhead.triage.kubernetes.parse import parse
 from bulkhead.triage.kubernetes.timeline import condensed
-from tests.rig.estate import HOUR, ago, written
+from tests.rig.estate import HOUR, App, ago, written
 from tests.triage.faults.performance import slow
 
 
@@ -162,3 +162,22 @@ def test_objects_that_were_created_together_take_one_entry(estate):
         ("a", "created, together with ConfigMap b, ConfigMap c"),
         ("later", "created"),
     ]
+
+
+@pytest.mark.parametrize(("edited", "blamed"), [("queue", "queue"), ("cache", "orders")])
+def test_a_variable_in_a_log_points_only_to_the_config_map_that_sets_it(estate, edited, blamed):
+    for name in ("queue", "cache"):
+        settings = estate.add("ConfigMap", name, data={"size": "0"})
+        source = {"configMapKeyRef": {"name": name, "key": "size"}}
+        estate.orders.container["env"].append({"name": f"{name.upper()}_SLOTS", "valueFrom": source})
+        if name == edited:
+            written(settings, 3 * HOUR, {"data": ["size"]})
+    estate.orders.crashes("FATAL QUEUE_SLOTS must be positive")
+    assert estate.faults()[0].object.name == blamed
+
+
+def test_a_policy_that_cuts_off_several_callers_always_names_the_same_one(estate):
+    estate.add("NetworkPolicy", "fence", spec={"podSelector": {}, "policyTypes": ["Egress"]})
+    for name in "zyxwvutsrqponmlkjihgfedcba":
+        App(estate, name * 3).logs(*["ERROR dial tcp: lookup example.com: i/o timeout"] * 5)
+    assert "traffic of aaa to DNS" in estate.faults()[0].cause

@@ -112,9 +112,10 @@ def _tie(snapshot: Snapshot, fault: Fault, spec: Spec, config_map: ConfigMap, ed
 def _quoted(fault: Fault, spec: Spec, config_map: ConfigMap, edit: Written) -> list[str]:
     """Return the changed keys whose name, variable or value appears in what the workload says."""
     said = " ".join((fault.cause, *(line for line in fault.evidence if "log" in line[:20]))).lower()
+    sources = [source for each in spec.containers for source in each.env_from]
     found = []
     for key in (each.removeprefix("data.") for each in edit.fields if each.startswith("data.")):
-        variables = [name for each in spec.containers for name, source, its in each.env_from if its == key]
+        variables = [name for name, source, its in sources if (source, its) == (config_map.ref.name, key)]
         words = (key, *variables, config_map.data.get(key, "").strip())
         if any(
             len(word) >= 3 and re.search(rf"(?<![\w-]){re.escape(word.lower()[:200])}(?![\w-])", said) for word in words

@@ -21,7 +21,7 @@ _UNRESOLVED = re.compile(r"bad address|resol[uv]|lookup|no such host|UnknownHost
 def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
     if not snapshot.of(NetworkPolicy):
         return
-    for caller in snapshot.complaints.keys() & snapshot.workloads.keys():
+    for caller in sorted(snapshot.complaints.keys() & snapshot.workloads.keys()):
         yield from _dns(snapshot, caller)
     explained = set()
     for service in snapshot.of(Service):
