@@ -1,5 +1,6 @@
 """What `log-patterns` reads in a log, and how it groups the lines."""
 
+import gc
 import json
 import sys
 from datetime import UTC, datetime
@@ -7,9 +8,10 @@ from datetime import UTC, datetime
 import pytest
 
 from bulkhead.triage import commands
+from bulkhead.triage.garbage import uncollected
 from bulkhead.triage.logs.stamps import Clock
 from bulkhead.triage.patterns import Patterns, lines
-from tests.triage.log_corpus import LAYOUTS, score
+from tests.triage.log_corpus import LAYOUTS, generate, score
 
 WHEN = datetime(2030, 5, 14, 10, 40, tzinfo=UTC)
 ISO, EPOCH = "2030-05-14T10:40:00Z", int(WHEN.timestamp())
@@ -177,3 +179,13 @@ def test_a_mistyped_option_is_refused(run, capsys, option, advice):
     with pytest.raises(SystemExit):
         run("INFO ready", option)
     assert advice in capsys.readouterr().err
+
+
+def test_reading_a_log_leaves_no_cycles_since_the_command_collects_none():
+    broken = ['{"msg": "cut off', "2030-13-45T10:00:00Z ERROR no such day", "Feb 30 10:00:00 host app[1]: nor this"]
+    given = [*broken, *(line for layout in LAYOUTS for _, _, line in generate(layout, 20))]
+    Patterns(lines(given, Clock(WHEN)))
+    gc.collect()
+    with uncollected():
+        Patterns(lines(given, Clock(WHEN)))
+        assert gc.collect() == 0

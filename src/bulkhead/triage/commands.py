@@ -14,6 +14,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from bulkhead.triage import patterns, shifts
+from bulkhead.triage.garbage import uncollected
 from bulkhead.triage.logs.stamps import Clock
 from bulkhead.triage.metrics import replies, tables
 from bulkhead.triage.metrics.reading import Reading, Spelling, UnreadableError
@@ -94,6 +95,7 @@ def _say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
+@uncollected()
 def log_patterns() -> None:
     what = "Group log lines into patterns, new errors first."
     options = options_of(parser_for("log-patterns", what, "after the first quarter of the lines"))

@@ -128,7 +128,9 @@ def _pattern(group: Group) -> Pattern:
     earliest = min(variants, key=lambda each: each.position)
     words = list(group.words)
     # A name that never varied is shown.
-    if len({len(each.words) for each in variants}) == 1:
+    if len(variants) == 1:
+        words = list(earliest.words)
+    elif len({len(each.words) for each in variants}) == 1:
         columns = zip(*(each.words for each in variants), strict=True)
         words = [column[0] if len(set(column)) == 1 else _shared(column) for column in columns]
     words = [earliest.level, *(word.replace(masks.ANY, "<*>") for word in words), str(earliest.status or "")]

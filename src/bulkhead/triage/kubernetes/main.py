@@ -7,6 +7,7 @@ import sys
 
 from bulkhead.common.text.redact import redact_text
 from bulkhead.triage.finding import Ref, connectors, setting
+from bulkhead.triage.garbage import uncollected
 from bulkhead.triage.kubernetes.api import clusters
 from bulkhead.triage.kubernetes.collect import collect
 from bulkhead.triage.kubernetes.diagnose import diagnose
@@ -67,6 +68,7 @@ def reach(snapshot: Snapshot, graph: Graph, fault: Fault) -> dict[str, list[str]
     return {"affects": with_services(stopped), "callers": with_services(callers - stopped)}
 
 
+@uncollected()
 def main() -> int:
     question, namespace = os.environ.get("BULKHEAD_QUESTION", ""), os.environ.get("BULKHEAD_NAMESPACE", "")
     if namespace and not re.fullmatch(NAMESPACE, namespace):

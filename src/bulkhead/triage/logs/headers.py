@@ -6,6 +6,7 @@ that are not ordinary words, a level, and the name of a component.
 
 import re
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from bulkhead.triage.logs import fields
@@ -127,7 +128,7 @@ def _header(text: str) -> _Header:
         if _REDIS.fullmatch(before):
             return _Header(spelling, where, 0, at + 2, _REDIS_LEVELS.get(text[at : at + 1], ""), source)
         # A syslog stamp has a month's name, or else is followed by a host and a process.
-        is_syslog = spelling == "named" and "[" not in stamp[0] and not _LEVEL.match(text[at:].partition(" ")[0] + " ")
+        is_syslog = spelling == "named" and "[" not in stamp[0] and not _is_level(text[at:].partition(" ")[0])
         if spelling == "epoch" and (later := _LATER_SYSLOG.search(text, at, at + 80)):
             is_syslog, at = True, later.end()
         program = _SYSLOG.match(text, at) if is_syslog or _SURELY_SYSLOG.match(text, at) else None
@@ -136,7 +137,7 @@ def _header(text: str) -> _Header:
         if text.startswith("{", at) or _KLOG.match(text, at) or fields.LOGFMT.match(text, at):
             return _Header(spelling, where, start, at, "", source, is_wrapper=True)
     stated = _LEVEL.match(text, at)
-    if found := stated or _LEVEL.match(before):
+    if found := stated or (before and _LEVEL.match(before)):
         word = found[found.lastindex or 0].upper()
         at = stated.end() if stated else at
         if after := _AFTER_LEVEL.match(text, at):
@@ -150,6 +151,12 @@ def _header(text: str) -> _Header:
     if stamp and not source.stop and (rest := _NO_LEVEL.match(text, at)):
         at, source = rest.end(), slice(*rest.span("name" if rest["name"] else "piped"))
     return _Header(spelling, where, start, at, "", source)
+
+
+@lru_cache(maxsize=1024)
+def _is_level(word: str) -> bool:
+    """In a syslog line this word is the host's name, so the same few are asked about again and again."""
+    return bool(_LEVEL.match(f"{word} "))
 
 
 def _line(when: datetime | None, text: str, level: str, message: str, source: str) -> Line:

@@ -81,11 +81,10 @@ def people(words: Words) -> Words:
     found = list(words)
     for index, word in enumerate(words):
         before = words[index - 1].lower().rstrip(":") if index else ""
+        is_named = before in _PERSON or (before == "for" and words[index + 1 : index + 2] == ("from",))
         if "=" in word:
             found[index] = _ASSIGNED_PERSON.sub(rf"\1{ANY}", word)
-        elif (before in _PERSON or (before == "for" and words[index + 1 : index + 2] == ("from",))) and not is_prose(
-            word
-        ):
+        elif is_named and not is_prose(word):
             found[index] = ANY
     return tuple(found)
 

@@ -64,7 +64,11 @@ def _by_one_word(groups: list[Group], index: int, *, alarming: bool) -> list[Gro
     fewest = _OPEN_SET if alarming else _FEWEST_WORDS
     siblings: dict[Words, list[Group]] = defaultdict(list)
     for group in groups:
-        siblings[(*group.words[:index], ANY, *group.words[index + 1 :])].append(group)
+        masked = list(group.words)
+        masked[index] = ANY
+        siblings[tuple(masked)].append(group)
+    if len(siblings) == len(groups):
+        return groups
     found = []
     for words, alike in siblings.items():
         is_reason = alarming and index == len(words) - 1 and words[index - 1].endswith(":")

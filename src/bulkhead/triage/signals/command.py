@@ -1,7 +1,6 @@
 """`trace-shifts`: the trace analyser, as a command in the sandbox."""
 
 import argparse
-import gc
 import json
 import sys
 from collections import Counter
@@ -9,6 +8,7 @@ from datetime import UTC, datetime
 
 from bulkhead.common.text.figures import counted
 from bulkhead.triage.commands import called, inputs, options_of, parser_for
+from bulkhead.triage.garbage import uncollected
 from bulkhead.triage.signals import spans
 from bulkhead.triage.signals.evidence import Evidence
 from bulkhead.triage.signals.onset import FEWEST
@@ -57,17 +57,9 @@ def _stamp(seconds: float) -> str:
     return stamp(datetime.fromtimestamp(seconds, UTC))
 
 
+@uncollected()
 def main() -> None:
     options = _options()
-    # Nearly every object lives to the end, so looking for cycles costs more with each span and frees nothing.
-    gc.disable()
-    try:
-        _compare(options)
-    finally:
-        gc.enable()
-
-
-def _compare(options: argparse.Namespace) -> None:
     given = _read(options.files)
     starts = {span.trace: span.start for span in given}.values()
     since = options.since

@@ -50,10 +50,12 @@ def _complaints(snapshot: Snapshot, graph: Graph, workload: Ref, address: Addres
     """Return the logged errors that name the host, and those that report any failed connection."""
     own = snapshot.complaints.get(workload, [])[-300:]
     lines = [line.text for line in own] if snapshot.goes_on(workload, own) else []
-    naming = re.compile(rf"(?<![\w.-]){re.escape(address.host)}(?![\w-])")
     # A caller's log often quotes the errors of what it calls, by address.
     above = (line.text for each in graph.callers.get(workload, ()) for line in snapshot.complaints.get(each, ())[-300:])
     lines += (line for line in above if address.port and f":{address.port}" in line)
+    if not lines:
+        return [], []
+    naming = re.compile(rf"(?<![\w.-]){re.escape(address.host)}(?![\w-])")
     return [*filter(naming.search, lines)][-2:], [*filter(_CANNOT_CONNECT.search, lines)][-2:]
 
 
