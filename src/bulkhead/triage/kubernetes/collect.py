@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from bulkhead.triage import web
-from bulkhead.triage.kubernetes.api import Cluster, why_unread
+from bulkhead.triage.kubernetes.api import Cluster, read_list, why_unread
 from bulkhead.triage.kubernetes.discovery import Listing, custom_kinds
 from bulkhead.triage.kubernetes.gitops.records import LiveRecords
 from bulkhead.triage.kubernetes.kinds import LISTS, NAMESPACED, plural, qualified
 from bulkhead.triage.kubernetes.model import Pod
 from bulkhead.triage.kubernetes.snapshot import EVERYWHERE, Log, Snapshot
 
-_PAGE, _MOST_PAGES, _MOST_CUSTOM_PAGES = 500, 100, 4
+_MOST_PAGES, _MOST_CUSTOM_PAGES = 100, 4
 _MOST_CUSTOM_KINDS, _MOST_NAMED = 150, 25
 _MOST_LOGS, _LOG_LINES, _LOG_BYTES = 80, 500, 512 * 1024
 _WORKERS = 6
@@ -81,19 +82,12 @@ def _kind(snapshot: Snapshot, cluster: Cluster, kind: Listing, namespace: str) -
 
 
 def _list(snapshot: Snapshot, cluster: Cluster, kind: Listing, namespace: str) -> str | None:
-    group, _, resource = kind.path.rpartition("/")
-    url = f"{cluster.url}/{group}{f'/namespaces/{namespace}' if namespace else ''}/{resource}"
-    query = {"limit": str(_PAGE)}
     most = _MOST_PAGES if LISTS.get(kind.kind) == kind.path else _MOST_CUSTOM_PAGES
-    for _ in range(most):
-        page = web.fetch(url, query)
-        for item in page["items"] or ():
-            snapshot.add(kind.kind, item)
-        if not (more := page["metadata"].get("continue")):
-            snapshot.seen.add((qualified(kind.kind, group.partition("/")[2]), namespace or EVERYWHERE))
-            return None
-        query["continue"] = more
-    return f"only the first {_PAGE * most:,} were read"
+    if gap := read_list(cluster, kind.path, namespace, most, partial(snapshot.add, kind.kind)):
+        return gap
+    api_version = kind.path.rpartition("/")[0].partition("/")[2]
+    snapshot.seen.add((qualified(kind.kind, api_version), namespace or EVERYWHERE))
+    return None
 
 
 def _wanted_logs(snapshot: Snapshot, named: set[str]) -> list[tuple[Pod, str, bool]]:

@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from bulkhead.triage import web
 from bulkhead.triage.finding import Ref
-from bulkhead.triage.kubernetes.api import Cluster, clusters, why_unread
+from bulkhead.triage.kubernetes.api import Cluster, clusters, read_list, why_unread
 from bulkhead.triage.kubernetes.kinds import LISTS, plural
 from bulkhead.triage.kubernetes.model import Pod
 from bulkhead.triage.kubernetes.snapshot import Snapshot
@@ -15,7 +16,7 @@ from bulkhead.triage.signals.evidence import Change
 
 _WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
 _AROUND = ("Pod", "ReplicaSet", "ControllerRevision", "Service")
-_PAGE, _MOST_PAGES = 500, 10
+_MOST_PAGES = 10
 
 
 @dataclass(frozen=True)
@@ -98,14 +99,5 @@ class Workloads:
             list(pool.map(add, kinds))
 
     def _add(self, cluster: Cluster, kind: str, namespace: str) -> None:
-        group, _, resource = LISTS[kind].rpartition("/")
-        url = f"{cluster.url}/{group}{f'/namespaces/{namespace}' if namespace else ''}/{resource}"
-        query = {"limit": str(_PAGE)}
-        for _ in range(_MOST_PAGES):
-            page = web.fetch(url, query)
-            for item in page["items"] or ():
-                self._snapshots[cluster].add(kind, item)
-            if not (more := page["metadata"].get("continue")):
-                return
-            query["continue"] = more
-        raise OSError(f"only the first {_PAGE * _MOST_PAGES:,} were read")
+        if gap := read_list(cluster, LISTS[kind], namespace, _MOST_PAGES, partial(self._snapshots[cluster].add, kind)):
+            raise OSError(gap)
