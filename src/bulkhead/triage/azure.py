@@ -8,6 +8,7 @@ from typing import Any
 
 from bulkhead.triage import web
 from bulkhead.triage.finding import Finding, Ref, connectors, setting
+from bulkhead.triage.times import stamp
 
 _HEALTH = "/providers/microsoft.resourcehealth/availabilitystatuses"
 _CHANGES, _BEFORE_ONSET = timedelta(hours=6), timedelta(hours=1)
@@ -78,7 +79,7 @@ def _unhealthy(status: Any) -> Symptom | None:
 
 def _changes(arm: str, scope: str, looks: web.Looks) -> list[Change]:
     _, _, subscription, *group = scope.split("/")
-    wanted = f"eventTimestamp ge '{datetime.now(UTC) - _CHANGES:%Y-%m-%dT%H:%M:%SZ}'"
+    wanted = f"eventTimestamp ge '{stamp(datetime.now(UTC) - _CHANGES)}'"
     if group:
         wanted += f" and resourceGroupName eq '{group[1]}'"
     url = f"{arm}/subscriptions/{subscription}/providers/Microsoft.Insights/eventtypes/management/values"

@@ -11,6 +11,7 @@ from typing import Any
 
 from bulkhead.triage import web
 from bulkhead.triage.finding import Finding, Ref, connectors, setting
+from bulkhead.triage.times import stamp
 
 _RECENT = timedelta(hours=6)
 _MOST_REPOSITORIES = 20
@@ -63,7 +64,7 @@ def _commit(sha: str, about: dict[str, dict[str, str]], message: str) -> Entry:
 
 def _look(kind: str, url: str, repository: str, looks: web.Looks) -> list[Finding]:
     since = datetime.now(UTC) - _RECENT
-    found = (_github if kind == "github" else _devops)(url, repository, f"{since:%Y-%m-%dT%H:%M:%SZ}", looks)
+    found = (_github if kind == "github" else _devops)(url, repository, stamp(since), looks)
     deployed, commits = (sorted((each for each in entries if each[0] >= since), reverse=True) for entries in found)
     if not (deployed or commits):
         return []

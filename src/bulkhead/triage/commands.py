@@ -188,4 +188,6 @@ def _read_metrics(files: list[str], spelling: Spelling) -> Reading:
 
 def _for_json(value: float) -> float | str:
     """JSON has no infinity, so it is spelled as Prometheus spells it."""
-    return value if math.isfinite(value) else "+Inf" if value > 0 else "-Inf"
+    if math.isfinite(value):
+        return value
+    return "+Inf" if value > 0 else "-Inf"

@@ -83,7 +83,10 @@ class Catalogue:
         missing: dict[str, Rows] = {}
         for name in sorted(set(names)):
             until, rows = _kept.get((self._database, lookup, name), (0, []))
-            (found if until > now else missing)[name] = rows if until > now else []
+            if until > now:
+                found[name] = rows
+            else:
+                missing[name] = []
         if missing:
             for given, *rest in self._answer(lookup, json.dumps(list(missing))):
                 missing.setdefault(given or "", []).append(rest)

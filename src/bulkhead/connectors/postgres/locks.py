@@ -43,8 +43,10 @@ def _blocked(kind: str, fields: Node) -> str | None:
             return next((each for each in (_ALL, _WRITES) if each in found), None)
         case "IndexStmt" | "CreateTrigStmt":
             return _WRITES
+        case "LockStmt" if fields["mode"] == _EXCLUSIVE_OF_ALL:
+            return _ALL
         case "LockStmt":
-            return _ALL if fields["mode"] == _EXCLUSIVE_OF_ALL else _WRITES if fields["mode"] >= _SHARE else None
+            return _WRITES if fields["mode"] >= _SHARE else None
         case "VacuumStmt":
             return _ALL if options_of(fields).get("full") else None
         case "DropStmt":

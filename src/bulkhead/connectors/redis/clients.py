@@ -64,7 +64,9 @@ def _type_of(client: Client) -> str:
     flags = client.get("flags", "")
     if "S" in flags and "O" not in flags:  # O marks a monitor.
         return "REPLICA"
-    return "MASTER" if "M" in flags else "PUBSUB" if "P" in flags else "NORMAL"
+    if "M" in flags:
+        return "MASTER"
+    return "PUBSUB" if "P" in flags else "NORMAL"
 
 
 def _named(client: Client) -> str:

@@ -74,8 +74,14 @@ def _after(option: str, words: Words) -> Words:
 
 
 def _count(name: str, words: Words) -> int:
-    given = _after("COUNT", words) if name in _SCANS else words[2:3] if name in _RANDOM else []
-    given = words[3:4] if name == "CLUSTER GETKEYSINSLOT" else given
+    if name in _SCANS:
+        given = _after("COUNT", words)
+    elif name in _RANDOM:
+        given = words[2:3]
+    elif name == "CLUSTER GETKEYSINSLOT":
+        given = words[3:4]
+    else:
+        return 0
     return max((abs(number(each) or 0) for each in given), default=0)
 
 

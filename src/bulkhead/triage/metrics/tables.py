@@ -193,10 +193,8 @@ def _labels(
     labels = [index for index in worded if is_long or _alternates(list(texts[index].values()))]
     counted = [index for index in texts if index not in worded]
     for index in sorted(counted, key=lambda each: not _LABEL_NAME.fullmatch(names[each])) if is_long else ():
-        kinds, is_last = (
-            len(set(texts[index].values())),
-            index == counted[-1] and not _LABEL_NAME.fullmatch(names[index]),
-        )
+        kinds = len(set(texts[index].values()))
+        is_last = index == counted[-1] and not _LABEL_NAME.fullmatch(names[index])
         # A number is a label if it tells apart the rows of one time, and its values are the same at every time.
         if (
             not is_last

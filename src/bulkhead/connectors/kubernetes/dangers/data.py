@@ -41,7 +41,8 @@ def check(write: Write) -> Iterator[Danger]:
 def _collection(write: Write) -> Danger:
     about = write.about
     selectors = listed(value for key in ("labelSelector", "fieldSelector") if (value := write.query.get(key)))
-    which = f" that match {selectors}" if selectors else "" if write.query else " that the request selects"
+    matching = f" that match {selectors}" if selectors else ""
+    which = matching if write.query else " that the request selects"
     where = f"namespace {about.namespace}" if about.namespace else "the cluster"
     return Rank.DATA, f"This deletes all {about.resource} in {where}{which}, including any made after this was shown."
 

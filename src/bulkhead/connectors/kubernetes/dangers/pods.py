@@ -92,9 +92,8 @@ def _capabilities(spec: Json) -> dict[str, set[str]]:
 
 def _privileges(write: Write, old: Json, spec: Json) -> Iterator[Danger]:
     if names := sorted(set(_privileged(spec)) - set(_privileged(old))):
-        who = (
-            f"containers {listed(names)}" if len(names) > 1 else f"container {names[0]}" if names[0] else "a container"
-        )
+        one = f"container {names[0]}" if names[0] else "a container"
+        who = f"containers {listed(names)}" if len(names) > 1 else one
         what = f"{who} of {write.thing} will be privileged"
         if spec.get("hostUsers") is False:
             yield Rank.ACCESS, f"Within a user namespace, {what}."

@@ -170,17 +170,20 @@ class _Comparison:
         return entries
 
     def _diff(self, path: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
-        modes = f" (mode {old[0]} to {new[0]})" if old and new and old[0] != new[0] else ""
-        modes = f" (mode {new[0]})" if new and not old and new[0] != "100644" else modes
-        yield f"\n{'added' if not old else 'changed' if new else 'deleted'} {path[1:]}{modes}"
         if not new:
+            yield f"\ndeleted {path[1:]}"
             return
+        if old:
+            yield f"\nchanged {path[1:]}" + (f" (mode {old[0]} to {new[0]})" if old[0] != new[0] else "")
+        else:
+            yield f"\nadded {path[1:]}" + (f" (mode {new[0]})" if new[0] != "100644" else "")
         self._unshown.discard(new[1])
-        before, after = (
-            b"" if not each else each[1].encode() if each[0] == _SUBMODULE else self._objects[each[1]][1]
-            for each in (old, new)
-        )
-        yield from _differences(before, after)
+        yield from _differences(self._content(old) if old else b"", self._content(new))
+
+    def _content(self, entry: Entry) -> bytes:
+        """A submodule is shown as the commit that it points to."""
+        mode, name = entry
+        return name.encode() if mode == _SUBMODULE else self._objects[name][1]
 
 
 def _differences(before: bytes, after: bytes) -> list[str]:

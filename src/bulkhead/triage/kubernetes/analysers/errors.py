@@ -53,11 +53,9 @@ def _in_log(snapshot: Snapshot, pod: Pod, log: Log) -> Iterator[Fault]:
     patterns = [each for each in found.ranked() if each.alarming and not is_warning(each.example)]
     patterns = [each for each in patterns if each.count >= _FEWEST and snapshot.age(each.last) < RECENT / 3]
     if new := [each for each in patterns if found.is_new(each)]:
-        cause, evidence, since = (
-            f"it has begun to log errors: {short(new[0].example)}",
-            [*map(told, new[:3])],
-            new[0].first,
-        )
+        cause = f"it has begun to log errors: {short(new[0].example)}"
+        evidence = [*map(told, new[:3])]
+        since = new[0].first
     # A busy program fills the part of its log that is read within seconds, and then nothing in it is new.
     elif patterns and len(errors) >= 0.3 * sum(snapshot.age(line.when) < RECENT / 3 for line in log.lines):
         cause, since = f"its log is full of errors: {short(patterns[0].example)}", patterns[0].first

@@ -27,10 +27,8 @@ class _Eviction(NamedTuple):
 def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
     for workload, found in _evictions(snapshot).items():
         found.sort(key=lambda each: snapshot.age(each.when))
-        recent, declared = (
-            [each for each in found if snapshot.age(each.when) < 4 * RECENT],
-            snapshot.get(Workload, workload),
-        )
+        recent = [each for each in found if snapshot.age(each.when) < 4 * RECENT]
+        declared = snapshot.get(Workload, workload)
         is_down = not snapshot.pods_of(workload) and bool(declared.wanted and not declared.ready if declared else True)
         is_old = not recent
         if is_old and is_down:

@@ -119,10 +119,8 @@ def _saturated(snapshot: Snapshot, graph: Graph, workload: Ref, slow: Slow) -> F
         if memory.ongoing and all(limits) and memory.after > 0.95 * sum(limits):
             cause, evidence = "its memory use has grown to its limit", [_told(workload, Signal.MEMORY, memory)]
             return Fault(workload, cause, evidence, 0.55, kind=Kind.MEMORY_PRESSURE, since=_began(memory))
-    cpu, throttled = (
-        _risen(snapshot, workload, Signal.CPU, 0.04, 1.5),
-        _risen(snapshot, workload, Signal.THROTTLING, 0.1),
-    )
+    cpu = _risen(snapshot, workload, Signal.CPU, 0.04, 1.5)
+    throttled = _risen(snapshot, workload, Signal.THROTTLING, 0.1)
     if not (shift := cpu or throttled) or _starting(snapshot, workload, shift):
         return None
     victims = _victims(slow, {workload, *reachable(graph.callers, [workload])})

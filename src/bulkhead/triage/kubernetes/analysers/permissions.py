@@ -24,10 +24,8 @@ def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
         pod = snapshot.get(Pod, log.pod)
         if not pod or "orbidden" not in log.text or (log.previous and pod.ready) or pod.phase == "Succeeded":
             continue
-        workload, account = (
-            snapshot.workload_of(pod),
-            Ref("ServiceAccount", pod.ref.namespace, pod.spec.service_account),
-        )
+        workload = snapshot.workload_of(pod)
+        account = Ref("ServiceAccount", pod.ref.namespace, pod.spec.service_account)
         lines = [
             each
             for each in log.lines

@@ -89,14 +89,11 @@ def _held_open(snapshot: Snapshot, pod: Pod) -> Iterator[Fault]:
 
 
 def _why_unready(snapshot: Snapshot, pod: Pod, age: float) -> str:
-    cause, warnings = (
-        f"a pod has not been ready for {roughly(age)}" if age else "a pod is not ready",
-        snapshot.events(pod.ref),
-    )
+    cause = f"a pod has not been ready for {roughly(age)}" if age else "a pod is not ready"
     gates = [name for name, each in pod.conditions.items() if "/" in name and each.status != "True"]
     if pod.condition("Ready").reason == "ReadinessGatesNotReady":
         return f"{cause}, held by a readiness gate: {some(gates) or tidy(pod.condition('Ready').message)}"
-    if warnings:
+    if warnings := snapshot.events(pod.ref):
         return f"{cause}: {tidy(warnings[-1].message).rstrip(':')}"
     pulling = snapshot.events(pod.ref, "Pulling", "Pulled")
     return f"{cause}: its image is still being pulled" if pulling and pulling[-1].reason == "Pulling" else cause
