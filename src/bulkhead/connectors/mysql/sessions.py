@@ -1,9 +1,9 @@
 """Describes the session that a KILL names, and pins it, so that a yes cannot end another one."""
 
-import hashlib
-
+from bulkhead.common.text.figures import counted, duration
 from bulkhead.connectors.base.database import LookUp
 from bulkhead.connectors.base.kind import Description, Fact
+from bulkhead.connectors.shared.facts import fact
 
 _SERVERS_OWN = ("Binlog Dump", "Binlog Dump GTID", "Daemon", "Slave_IO", "Slave_SQL", "Slave_worker")
 
@@ -25,20 +25,21 @@ def describe_kill(number: str, only_query: bool, look_up: LookUp, *, by_procedur
         return Description(f"{summary}, which does not exist", facts={name: Fact("", gone=True)})
     user, host, database, command, seconds, text, server = (each or "" for each in rows[0])
     # IDs start again from 1 after a restart, and another server may have taken over the address.
-    facts = {name: Fact(_digest(user, host, server), f"{user} from {host}")}
+    facts = {name: fact([user, host, server], f"{user} from {host}")}
     identity, started, age, changed = (each or "" for each in transactions[0]) if transactions else ("", "", "", "")
     if transactions is not None:
-        facts[f"the transaction of {name}"] = Fact(
-            _digest(identity, started), f"one begun at {started}" if started else "none"
+        facts[f"the transaction of {name}"] = fact(
+            [identity, started], f"one begun at {started}" if started else "none"
         )
     if only_query:
-        facts[f"the statement of {name}"] = Fact(_digest(text))
+        facts[f"the statement of {name}"] = fact(text)
     if command != "Sleep":
-        state = f"running a statement for {_duration(seconds)}"
+        state = "running a statement"
     elif started:
-        state = f"idle in a transaction for {_duration(seconds)}"
+        state = "idle in a transaction"
     else:
-        state = f"idle for {_duration(seconds)}"
+        state = "idle"
+    state += f" for {duration(int(seconds or 0))}"
     dangers = []
     match None if by_procedure else look_up("may_kill"):
         case [["0", str(account)]] if account.rpartition("@")[0] != user:
@@ -47,18 +48,7 @@ def describe_kill(number: str, only_query: bool, look_up: LookUp, *, by_procedur
         state = f"in the state {command}"
         dangers.append("This session belongs to replication or to the server itself.")
     if int(changed or 0) and not only_query:
-        rows_changed = "1 row" if changed == "1" else f"{int(changed):,} rows"
-        dangers.append(f"Its transaction, begun {_duration(age)} ago, is rolled back. It has changed {rows_changed}.")
+        begun, rows_changed = duration(int(age or 0)), counted(int(changed), "row")
+        dangers.append(f"Its transaction, begun {begun} ago, is rolled back. It has changed {rows_changed}.")
     summary += f"{f' of {database}' if database else ''}, {state} ({user} from {host})"
     return Description(summary, dangers=dangers, facts=facts)
-
-
-def _digest(*values: str) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()
-
-
-def _duration(text: str) -> str:
-    seconds = max(0, int(text or 0))
-    if seconds < 120:
-        return f"{seconds} s"
-    return f"{seconds // 60} min" if seconds < 2 * 3600 else f"{seconds // 3600} h {seconds % 3600 // 60} min"

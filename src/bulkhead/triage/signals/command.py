@@ -1,13 +1,14 @@
 """`trace-shifts`: the trace analyser, as a command in the sandbox."""
 
 import argparse
-import gc
 import json
 import sys
 from collections import Counter
 from datetime import UTC, datetime
 
+from bulkhead.common.text.figures import counted
 from bulkhead.triage.commands import called, inputs, options_of, parser_for
+from bulkhead.triage.garbage import uncollected
 from bulkhead.triage.signals import spans
 from bulkhead.triage.signals.evidence import Evidence
 from bulkhead.triage.signals.onset import FEWEST
@@ -56,17 +57,9 @@ def _stamp(seconds: float) -> str:
     return stamp(datetime.fromtimestamp(seconds, UTC))
 
 
+@uncollected()
 def main() -> None:
     options = _options()
-    # Nearly every object lives to the end, so looking for cycles costs more with each span and frees nothing.
-    gc.disable()
-    try:
-        _compare(options)
-    finally:
-        gc.enable()
-
-
-def _compare(options: argparse.Namespace) -> None:
     given = _read(options.files)
     starts = {span.trace: span.start for span in given}.values()
     since = options.since
@@ -87,7 +80,7 @@ def _compare(options: argparse.Namespace) -> None:
     for flaw, count in compared.traffic.flaws.items():
         _say(f"The traces have {flaw} ({count:,} in all).")
     count = len(compared.signs)
-    summary = f"{count:,} shift{'' if count == 1 else 's'} in {len(starts):,} traces of {len(given):,} spans"
+    summary = f"{counted(count, 'shift')} in {len(starts):,} traces of {len(given):,} spans"
     if compared.since is None:
         _say(f"{summary}. No time stands out; --since also finds changes that fewer traces show.")
         return

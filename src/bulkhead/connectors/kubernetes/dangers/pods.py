@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from bulkhead.common.types import Json
-from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, at, listed, mapping, mappings, text, texts
+from bulkhead.connectors.kubernetes.dangers.write import Danger, Rank, Write, listed, mapping, mappings, text, texts
+from bulkhead.connectors.kubernetes.payload import at
 
 _CONTAINERS = ("containers", "initContainers", "ephemeralContainers")
 _SHARED = {"hostPID": "processes (hostPID)", "hostNetwork": "network (hostNetwork)", "hostIPC": "IPC (hostIPC)"}
@@ -91,9 +92,8 @@ def _capabilities(spec: Json) -> dict[str, set[str]]:
 
 def _privileges(write: Write, old: Json, spec: Json) -> Iterator[Danger]:
     if names := sorted(set(_privileged(spec)) - set(_privileged(old))):
-        who = (
-            f"containers {listed(names)}" if len(names) > 1 else f"container {names[0]}" if names[0] else "a container"
-        )
+        one = f"container {names[0]}" if names[0] else "a container"
+        who = f"containers {listed(names)}" if len(names) > 1 else one
         what = f"{who} of {write.thing} will be privileged"
         if spec.get("hostUsers") is False:
             yield Rank.ACCESS, f"Within a user namespace, {what}."

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from bulkhead.common.limits import KIB
+from bulkhead.common.text.figures import counted
 from bulkhead.connectors.base.inspection import Proposal
 from bulkhead.connectors.base.kind import Description, Forecast
 from bulkhead.connectors.shared import facts
@@ -72,7 +73,7 @@ def describe(proposal: Proposal, name: str) -> Description:
         return replace(found, summary=summary, decoded=f"{unseen}.", dangers=[*dangers(set()), unknown])
     lines = [*(f"push option: {each}" for each in sent.options), *(line for _, lines in told for line in lines)]
     if unshown:
-        lines.insert(0, f"(NOT SHOWN: {_count(len(unshown), 'file version')} that it sends and the end result lacks)")
+        lines.insert(0, f"(NOT SHOWN: {counted(len(unshown), 'file version')} that it sends and the end result lacks)")
     # Git may compress the same objects differently in the real run.
     content = [[(each.ref, each.old, each.new) for each in sent.updates], sent.options, asked, sorted(objects.pushed)]
     return replace(
@@ -112,7 +113,7 @@ class _Comparison:
         base = self._commit(update.old) if update.old else next(iter(bases), None)
         before, after = ((_FOLDER, self._header(each, "tree")[0]) if each else None for each in (base, tip))
         files = list(self._files(before, after, ""))
-        what = f"{_count(len(commits), 'commit')}, changing {_count(len(files), 'file')}"
+        what = f"{counted(len(commits), 'commit')}, changing {counted(len(files), 'file')}"
         if not update.old:
             sentence = f"create {name}{f' from {base[:10]}' if base else ''} with {what}"
         elif base in bases or base in commits:
@@ -169,17 +170,20 @@ class _Comparison:
         return entries
 
     def _diff(self, path: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
-        modes = f" (mode {old[0]} to {new[0]})" if old and new and old[0] != new[0] else ""
-        modes = f" (mode {new[0]})" if new and not old and new[0] != "100644" else modes
-        yield f"\n{'added' if not old else 'changed' if new else 'deleted'} {path[1:]}{modes}"
         if not new:
+            yield f"\ndeleted {path[1:]}"
             return
+        if old:
+            yield f"\nchanged {path[1:]}" + (f" (mode {old[0]} to {new[0]})" if old[0] != new[0] else "")
+        else:
+            yield f"\nadded {path[1:]}" + (f" (mode {new[0]})" if new[0] != "100644" else "")
         self._unshown.discard(new[1])
-        before, after = (
-            b"" if not each else each[1].encode() if each[0] == _SUBMODULE else self._objects[each[1]][1]
-            for each in (old, new)
-        )
-        yield from _differences(before, after)
+        yield from _differences(self._content(old) if old else b"", self._content(new))
+
+    def _content(self, entry: Entry) -> bytes:
+        """A submodule is shown as the commit that it points to."""
+        mode, name = entry
+        return name.encode() if mode == _SUBMODULE else self._objects[name][1]
 
 
 def _differences(before: bytes, after: bytes) -> list[str]:
@@ -190,7 +194,3 @@ def _differences(before: bytes, after: bytes) -> list[str]:
 
 def _lines(data: bytes) -> list[str]:
     return data.decode(errors="backslashreplace").removesuffix("\n").split("\n") if data else []
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

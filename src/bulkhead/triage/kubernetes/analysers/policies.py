@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from bulkhead.common.text.figures import some
 from bulkhead.triage.finding import Ref
-from bulkhead.triage.kubernetes.fault import Fault, Kind, some
+from bulkhead.triage.kubernetes.fault import Fault, Kind
 from bulkhead.triage.kubernetes.graph import Graph
 from bulkhead.triage.kubernetes.model import Labels, NetworkPolicy, Peer, PolicyRule, Port, Service, Spec
 from bulkhead.triage.kubernetes.snapshot import RECENT, Snapshot
@@ -20,7 +21,7 @@ _UNRESOLVED = re.compile(r"bad address|resol[uv]|lookup|no such host|UnknownHost
 def analyse(snapshot: Snapshot, graph: Graph) -> Iterator[Fault]:
     if not snapshot.of(NetworkPolicy):
         return
-    for caller in snapshot.complaints.keys() & snapshot.workloads.keys():
+    for caller in sorted(snapshot.complaints.keys() & snapshot.workloads.keys()):
         yield from _dns(snapshot, caller)
     explained = set()
     for service in snapshot.of(Service):
