@@ -46,7 +46,7 @@ class KubernetesConnector(ConnectorSettings):
     exec_cache_paths: tuple[LocalPath, ...] = ()
     exec_env: tuple[str, ...] = ()
     # With these two, identity makes EKS's tokens itself, and the kubeconfig's user is not used.
-    eks_cluster: str | None = Field(None, pattern=r"^[\w-]{1,100}$")
+    eks_cluster: str | None = Field(None, pattern=r"^[\w-]+$", max_length=100)
     credential: AnyAwsCredential | None = None
 
     @model_validator(mode="after")
