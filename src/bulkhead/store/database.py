@@ -1,7 +1,7 @@
 """An SQLCipher file with a schema version."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -111,8 +111,11 @@ class Database:
             self._durable = durable
 
     @contextmanager
-    def transaction(self, *, durable: bool = True) -> Iterator[None]:
-        """Every commit survives a crash of the process. A durable one survives a power cut too."""
+    def transaction(self, *, durable: bool = True, on_commit: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Every commit survives a crash of the process. A durable one survives a power cut too.
+
+        This also raises if the commit was made and its mark could not be written. `on_commit` has been called by then.
+        """
         self._sync_commits(durable)
         self.execute("BEGIN IMMEDIATE")
         try:
@@ -121,6 +124,7 @@ class Database:
             self.execute("COMMIT")
         finally:
             self._connection.rollback()
+        on_commit()
         if self._mark:
             self._mark.write(commits, durable=durable)
 

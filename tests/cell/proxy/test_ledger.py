@@ -1,6 +1,7 @@
 """The audit log's queries and pruning, on a real file."""
 
 import asyncio
+import errno
 import itertools
 import json
 import random
@@ -19,6 +20,8 @@ from bulkhead.common.errors import BulkheadError
 from bulkhead.common.times import timestamp
 from bulkhead.connectors.base.kind import Description
 from bulkhead.store.database import Database
+from bulkhead.store.export import export
+from bulkhead.store.mark import Mark
 
 DAY, KEY = 86_400, "ab" * 32
 SUBJECT = ApprovalSubject("bob", "t", "c", "1", "", "shop", "", "", "", "asked", "POST", "/", [], "", 4, None)
@@ -68,6 +71,53 @@ def test_what_was_noted_ahead_enters_the_chain_once_and_in_order(ledger, tmp_pat
         found = [each.get("url") or each.get("command") for each in after.listed() if each["event"] != "pause"]
         assert found == ["two\nlines", "/a", "/b", "/c"]
         assert after.verdict().ok
+
+
+def chained_urls(db):
+    """This reads the chain as it is. A query through the ledger would flush first."""
+    return [url for (url,) in db.execute("SELECT entry ->> 'url' FROM audit ORDER BY seq")]
+
+
+@pytest.mark.parametrize("between", ["nothing", "a new key", "a backup"])
+def test_a_start_chains_what_was_noted_ahead_without_being_asked(ledger, tmp_path, between):
+    asyncio.run(ledger.note_ahead("reading", url="/a"))
+    path, key = str(tmp_path / "ledger.db"), "cd" * 32 if between == "a new key" else KEY
+    if between == "a backup":
+        key = export(path, KEY, copy := str(tmp_path / "copy.db"))
+        path = copy
+    ledger.db.close()
+    after = Ledger(Database(path, key, MIGRATIONS, "ledger", previous=KEY))
+    assert chained_urls(after.db) == ["/a"]
+    assert not after.db.execute("SELECT 1 FROM audit_ahead")
+
+
+def test_a_mark_that_cannot_be_written_doubles_no_entry(tmp_path, monkeypatch):
+    def no_room(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    mark = Mark(str(tmp_path), str(tmp_path), "proxy", had_store=False)
+    ledger = Ledger(Database(str(tmp_path / "ledger.db"), KEY, MIGRATIONS, "ledger", mark=mark))
+    asyncio.run(ledger.note_ahead("reading", url="/a"))
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(mark, "write", no_room)
+        ledger.write("sending", url="/b")
+    ledger.write("sending", url="/c")
+    assert chained_urls(ledger.db) == ["/a", "/b", "/c"]
+
+
+def test_a_full_ledger_stops_a_read_and_loses_and_doubles_nothing(ledger):
+    async def work():
+        await ledger.note_ahead("reading", url="/a")
+        ledger.db.execute("PRAGMA max_page_count = 1")  # SQLite raises this to the file's present size.
+        with pytest.raises(BulkheadError, match="full"):
+            await ledger.note_ahead("reading", url="/b", operation="x" * 10_000)
+        with pytest.raises(BulkheadError, match="full"):
+            ledger.flush()
+        ledger.db.execute("PRAGMA max_page_count = 100000")
+        await ledger.note_ahead("reading", url="/c")
+
+    asyncio.run(work())
+    assert chained_urls(Ledger(ledger.db).db) == ["/a", "/b", "/c"]
 
 
 def test_every_filter_finds_what_a_scan_would_and_scans_nothing(ledger):

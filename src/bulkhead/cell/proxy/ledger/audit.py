@@ -38,6 +38,7 @@ class Audit:
         self._timer: asyncio.TimerHandle | None = None
         self._failing = False
         self._announced, self._announce_at = (0, GENESIS), 0.0
+        self.flush()
 
     def note(self, event: str, **fields: object) -> None:
         """Add an entry that may reach the disk a moment later, in a batch. This is for what has happened already."""
@@ -71,11 +72,13 @@ class Audit:
     def commit(self, *, durable: bool = True) -> Iterator[list[tuple[str, dict[str, object]]]]:
         """The entries that the block lists and its changes to the ledger reach the disk together or not at all."""
         entries: list[tuple[str, dict[str, object]]] = []
-        with self.db.transaction(durable=durable):
+        with self.db.transaction(durable=durable, on_commit=self._clear_waiting):
             yield entries
             self._append([*self._waiting, *(_entry(*each) for each in entries)])
             if self._kept_ahead:
                 self.db.execute("DELETE FROM audit_ahead")
+
+    def _clear_waiting(self) -> None:
         self._waiting, self._kept_ahead = [], 0
 
     def flush(self) -> None:
