@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from bulkhead.cell.identity import doctor, oauth
 from bulkhead.cell.identity.credentials import Credentials
 from bulkhead.cell.identity.schema import MIGRATIONS
-from bulkhead.cell.messages.supervisor_identity import Secrets, SiteSettings
+from bulkhead.cell.messages.supervisor_identity import Authentication, MissingSecret, Secrets, SiteSettings
 from bulkhead.cell.supervisor.identity_settings import compile_for_identity
 from bulkhead.cell.supervisor.sources import Sources
 from bulkhead.common.errors import BulkheadError
@@ -176,6 +176,13 @@ def test_each_site_has_its_own_token_and_no_other_audience_gets_one(world):
         "https://orders.example.com/.default",
         "https://management.azure.com//.default",
     ]
+
+
+def test_a_missing_key_for_aws_is_reported_as_missing_for_any_site(world):
+    source = world.start("client-secret").source
+    source.replace(Authentication(MissingSecret("AWS_KEY is not set.", "aws-key")))
+    with pytest.raises(BulkheadError, match="AWS_KEY is not set"):
+        world.credential("eu-west-1/ec2")
 
 
 def test_each_entra_kind_proves_itself_in_its_own_way(world):

@@ -85,8 +85,13 @@ class CredentialSource:
         return self.authentication.secret
 
     def site(self, name: str) -> SiteSettings:
-        """A token's audience comes from here or from the secret, so it is always one that the settings name."""
-        if name and name not in self._sites and not self.secret.kind.startswith("aws-"):
+        """A token's audience comes from here or from the secret, so it is always one that the settings name.
+
+        AWS has no audiences. Its site is a region and a service, which aws_proofs.py checks.
+        """
+        if name and name not in self._sites and not isinstance(self.secret, AwsSecret):
+            if isinstance(self.secret, MissingSecret):
+                raise BulkheadError(self.secret.problem, "unavailable")
             raise BulkheadError(f"`{self.name}` has no site {name[:60]!r}.", "forbidden")
         return self._sites.get(name, SiteSettings())
 
