@@ -1,21 +1,23 @@
 """An SQLCipher file with a schema version."""
 
-import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlcipher3 import dbapi2
 
 from bulkhead.common.errors import BulkheadError
 from bulkhead.store.mark import Mark
 
+if TYPE_CHECKING:  # sqlcipher3 has no types. Importing sqlite3 would load a second SQLite.
+    import sqlite3
+
 # This is outside the migrations, since every database has it and no release needs to know of it.
 _COUNTER = "CREATE TABLE IF NOT EXISTS commits AS SELECT 0 AS number"
 
 
-def connect(path: str, key: str) -> tuple[sqlite3.Connection, int]:
+def connect(path: str, key: str) -> "tuple[sqlite3.Connection, int]":
     """Open the database, and return it with its schema version."""
     connection = dbapi2.connect(path, isolation_level=None)
     connection.row_factory = dbapi2.Row
@@ -90,7 +92,7 @@ class Database:
             advice = "What is written to it now will be lost. Stop the agent, and see `bulkhead restore --help`."
             raise BulkheadError(f"The {self._label}'s file was deleted or replaced. {advice}", "unavailable")
 
-    def execute(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
+    def execute(self, sql: str, *parameters: Any) -> "list[sqlite3.Row]":
         with self._explained():
             changes = self._connection.total_changes
             rows = self._connection.execute(sql, parameters).fetchall()

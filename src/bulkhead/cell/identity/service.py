@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bulkhead.cell.identity.credentials import Credentials
-from bulkhead.cell.identity.egress import egress
 from bulkhead.cell.identity.grants import Grants
 from bulkhead.cell.identity.people import People
 from bulkhead.cell.messages import proxy_identity as proxy
@@ -21,6 +20,7 @@ from bulkhead.cell.messages.gateway_identity import (
 from bulkhead.cell.messages.shared import Person
 from bulkhead.cell.messages.supervisor_identity import CredentialReport, ExamineCredential, IdentitySettings, Secrets
 from bulkhead.common.credential import Credential
+from bulkhead.common.egress import Egress
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.ipc import rpc
 from bulkhead.common.telemetry import trace
@@ -44,7 +44,13 @@ class Identity:
         self.credentials = Credentials(settings, secrets.servers, db)
         self._sign_in: SignIn | None = None
         self._proxy: rpc.Peer | None = None
-        egress.configure(settings.egress, secrets.servers[NETWORK])
+        self._configure_egress()
+
+    def _configure_egress(self) -> None:
+        if self._settings.egress != Egress():  # Without `[network]`, its defaults hold.
+            from bulkhead.cell.identity.egress import egress
+
+            egress.configure(self._settings.egress, self._secrets.servers[NETWORK])
 
     async def authorize(self, token: str, role: Role) -> str:
         return self.holder(token, role).name
@@ -74,7 +80,7 @@ class Identity:
 
     def replace_secrets(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        egress.configure(self._settings.egress, secrets.servers[NETWORK])
+        self._configure_egress()
         self.credentials.replace(secrets.servers)
         if self._sign_in and secrets.oidc:
             self._sign_in.settings = secrets.oidc

@@ -1,11 +1,13 @@
 """Opens a tunnel through the corporate proxy that `[network]` names. It is loaded only if there is one."""
 
 import asyncio
+import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 
 import h11
 
+from bulkhead.cell.proxy.dialer import CONNECT_SECONDS
 from bulkhead.cell.proxy.http.streams import Http, Socket
 from bulkhead.cell.proxy.refusal import Refusal
 from bulkhead.cell.proxy.upstream import Address, Upstream
@@ -15,8 +17,15 @@ from bulkhead.common.upstreams import NETWORK
 _SECONDS = 20
 
 
-async def tunnel(url: str, login: str | None, to: Address, dial: Callable[[Upstream], Awaitable[Socket]]) -> Socket:
-    """Return a stream that leads to the server, without TLS as yet."""
+async def tunnel(
+    url: str,
+    login: str | None,
+    to: Address,
+    dial: Callable[[Upstream], Awaitable[Socket]],
+    context: ssl.SSLContext | None,
+    name: str | None,
+) -> Socket:
+    """Return a stream that leads to the server. With a `context` it has TLS, and the certificate must be for `name`."""
     target = f"[{to.host}]:{to.port}" if ":" in to.host else f"{to.host}:{to.port}"
     headers, where = [("host", target)], f"network.proxy ({url})"
     if login:
@@ -38,5 +47,7 @@ async def tunnel(url: str, login: str | None, to: Address, dial: Callable[[Upstr
             if status in (401, 407):
                 advice = "Check network.proxy_credential"
             raise Refusal(502, f"{where} answered {status} when asked for {target}. {advice}")
+        if context:
+            await asyncio.wait_for(stream.start_tls(context, name), CONNECT_SECONDS)
         on_failure.pop_all()
     return stream

@@ -5,7 +5,7 @@ import socket
 import ssl
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -136,13 +136,7 @@ class Dialer:
             raise Refusal(403, reason)
         login = await self._login() if self._egress.proxy_login and self._login else None
         dial = partial(self._first, context=None, name=None)
-        with ExitStack() as on_failure:
-            stream = await corporate_proxy.tunnel(self._egress.proxy or "", login, address, dial)
-            on_failure.callback(stream.close)
-            if context:
-                await asyncio.wait_for(stream.start_tls(context, name), CONNECT_SECONDS)
-            on_failure.pop_all()
-        return stream
+        return await corporate_proxy.tunnel(self._egress.proxy or "", login, address, dial, context, name)
 
     async def resolve(self, host: str) -> list[str]:
         if host != "localhost" and literal_reach(host):

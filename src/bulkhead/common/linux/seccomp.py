@@ -24,13 +24,6 @@ def forbid_running_programs() -> None:
     install(assemble(*refuse(_EXEC, errno.EPERM)))
 
 
-def allow_only(calls: Iterable[tuple[int, int]]) -> None:
-    """From here on every other system call fails. Each of `calls` is a number on x86_64 and one on aarch64."""
-    column, _ = architecture()
-    allowed = [step for call in calls for step in ((IF_EQUAL, 0, 1, call[column]), (RETURN, 0, 0, ALLOW))]
-    install(assemble(*allowed, (RETURN, 0, 0, ERRNO | errno.EPERM)))
-
-
 def install(program: bytes) -> None:
     code = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))

@@ -1,8 +1,9 @@
-"""Reads a client's body, and answers a client in the service's place."""
+"""The client's side of a request: reads its body, notices when it leaves, and answers it in the service's place."""
 
+import asyncio
 import io
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import h11
 
@@ -30,6 +31,26 @@ async def whole_body(client: Http, request: Request, take_memory: Callable[[int]
             take_memory(len(data))
         body.write(data)
     return body.getvalue()
+
+
+@contextmanager
+def cancel_on_departure(client: Http) -> Iterator[None]:
+    """Cancel the current task if the client leaves. Most replies come within a second, so watching starts only then."""
+    serving = asyncio.current_task()
+    watchers: list[asyncio.Task[None]] = []
+
+    async def watch() -> None:
+        await client.departure()
+        if serving:
+            serving.cancel()
+
+    timer = asyncio.get_running_loop().call_later(1, lambda: watchers.append(asyncio.create_task(watch())))
+    try:
+        yield
+    finally:
+        timer.cancel()
+        for watcher in watchers:
+            watcher.cancel()
 
 
 def error_reply(refusal: Refusal, target: str = "", shape: Callable[[int, str], object] = HttpKind.error) -> LocalReply:

@@ -15,7 +15,7 @@ from bulkhead.cell.proxy.gate.grant import Grant
 from bulkhead.cell.proxy.http import judge
 from bulkhead.cell.proxy.http.action import HttpAction
 from bulkhead.cell.proxy.http.addressing import Routes
-from bulkhead.cell.proxy.http.client import error_reply, refuse, respond, whole_body
+from bulkhead.cell.proxy.http.client import cancel_on_departure, error_reply, refuse, respond, whole_body
 from bulkhead.cell.proxy.http.questions import Inspection
 from bulkhead.cell.proxy.http.relay import Outbound
 from bulkhead.cell.proxy.http.request import Request, parse, with_own_headers
@@ -78,8 +78,8 @@ class FrontEnd:
             if decision.verdict == "ask" or is_a_step or grant.escalates or request.length == 0:
                 await action.hold_body(take_memory)
             plain_read = decision.verdict == "pass" and not (action.classification.writes or grant.escalates)
-            if plain_read and request.length == 0:
-                watching.enter_context(client.while_awaited())  # A silent server would otherwise keep its connection.
+            if plain_read and request.length == 0:  # A silent server would otherwise keep its connection.
+                watching.enter_context(cancel_on_departure(client))
             await self.gate.carry_out(grant, action, decision)
             await action.relay_reply()
 

@@ -10,7 +10,8 @@ from bulkhead.cell.proxy.gate.grant import Grant
 from bulkhead.cell.proxy.http.client import refuse
 from bulkhead.cell.proxy.http.front_end import FrontEnd
 from bulkhead.cell.proxy.http.streams import MAX_HEAD, Duplex, Http
-from bulkhead.cell.proxy.http.tls import Authority, Tls
+from bulkhead.cell.proxy.http.tls import Authority
+from bulkhead.cell.proxy.http.tls_stream import Tls
 from bulkhead.cell.proxy.refusal import Refusal
 from bulkhead.cell.proxy.upstream import Address
 

@@ -2,8 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
 from http import HTTPStatus
 from typing import Any, Protocol
 
@@ -99,25 +98,6 @@ class Http:
         while early < MIB and (data := await self.stream.read()):
             self.h11.receive_data(data)
             early += len(data)
-
-    @contextmanager
-    def while_awaited(self) -> Iterator[None]:
-        """Cancels the current task if the other side leaves. Most replies come before anything has to watch."""
-        serving = asyncio.current_task()
-        watchers: list[asyncio.Task[None]] = []
-
-        async def watch() -> None:
-            await self.departure()
-            if serving:
-                serving.cancel()
-
-        timer = asyncio.get_running_loop().call_later(1, lambda: watchers.append(asyncio.create_task(watch())))
-        try:
-            yield
-        finally:
-            timer.cancel()
-            for watcher in watchers:
-                watcher.cancel()
 
     def next_cycle(self) -> bool:
         if reusable := self.h11.our_state is h11.DONE and self.h11.their_state is h11.DONE:

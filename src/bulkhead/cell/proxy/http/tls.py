@@ -1,4 +1,4 @@
-"""The agent's CA, and the server side of TLS over a stream of the link.
+"""The agent's CA, which makes a certificate for each host that a call connects to.
 
 The CA is made at each start and its key is never on a disk. Only this cell's sandbox trusts it.
 """
@@ -6,7 +6,6 @@ The CA is made at each start and its key is never on a disk. Only this cell's sa
 import functools
 import ipaddress
 import ssl
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
@@ -14,8 +13,6 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from bulkhead.cell.proxy.http.streams import Duplex
-from bulkhead.common.ipc.frames import CHUNK
 from bulkhead.common.linux.certificates import load_certificate
 
 _PEM = serialization.Encoding.PEM
@@ -64,53 +61,3 @@ class Authority:
         for extension in (own, x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), *more):
             builder = builder.add_extension(extension, critical=False)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
-
-
-class Tls:
-    def __init__(self, stream: Duplex, context: ssl.SSLContext, received: bytes) -> None:
-        self._stream = stream
-        self._in, self._out = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = context.wrap_bio(self._in, self._out, server_side=True)
-        self._in.write(received)
-
-    async def handshake(self) -> str | None:
-        """Returns the server name that the client sent, if any."""
-        while True:
-            try:
-                self._tls.do_handshake()
-                return getattr(self._tls, "sent_name", None)
-            except ssl.SSLWantReadError:
-                pass
-            finally:
-                await self._flush()
-            if not await self._fill():
-                raise ConnectionResetError("the client left during the handshake")
-
-    async def read(self) -> bytes:
-        while True:
-            try:
-                return self._tls.read(CHUNK)
-            except ssl.SSLWantReadError:
-                if not await self._fill():
-                    return b""
-            except ssl.SSLError:
-                return b""
-
-    async def write(self, data: bytes) -> None:
-        self._tls.write(data)
-        await self._flush()
-
-    async def finish(self) -> None:
-        with suppress(ssl.SSLError):
-            self._tls.unwrap()
-        await self._flush()
-
-    def close(self) -> None:
-        self._stream.close()
-
-    async def _fill(self) -> int:
-        return self._in.write(await self._stream.read())
-
-    async def _flush(self) -> None:
-        if data := self._out.read():
-            await self._stream.write(data)

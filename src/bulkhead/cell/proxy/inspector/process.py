@@ -4,6 +4,7 @@ The starter is forked from the proxy before the proxy is given anything, so its 
 body. For each job it forks an inspector, which gives up everything but its one socket before it reads a byte.
 """
 
+import errno
 import fcntl
 import importlib
 import os
@@ -99,8 +100,17 @@ def confine(channel: int, lifeline: int) -> tuple[BufferedReader, BufferedWriter
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
     ends = os.fdopen(channel, "rb"), os.fdopen(channel, "wb", closefd=False)
-    seccomp.allow_only(_ALLOWED.values())
+    seccomp.install(_filter())
     return ends
+
+
+def _filter() -> bytes:
+    """Return a seccomp filter under which every system call fails, but those in _ALLOWED."""
+    column, _ = seccomp.architecture()
+    steps = []
+    for numbers in _ALLOWED.values():
+        steps += [(seccomp.IF_EQUAL, 0, 1, numbers[column]), (seccomp.RETURN, 0, 0, seccomp.ALLOW)]
+    return seccomp.assemble(*steps, (seccomp.RETURN, 0, 0, seccomp.ERRNO | errno.EPERM))
 
 
 def _serve(frames: Frames, parsers: Any, content_type: Any) -> None:

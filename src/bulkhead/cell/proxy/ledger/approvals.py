@@ -7,7 +7,6 @@ said that it did not apply it. So nothing is sent without a yes, and nothing is 
 
 import asyncio
 import json
-import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -281,11 +280,12 @@ class Approvals:
         return self._select("state = ? ORDER BY rowid DESC LIMIT ?", state, limit)[::-1]
 
     def _select(self, where: str, *parameters: object) -> list[Approval]:
-        return [_from_row(row) for row in self.db.execute(f"SELECT * FROM approvals WHERE {where}", *parameters)]
+        rows = self.db.execute(f"SELECT * FROM approvals WHERE {where}", *parameters)
+        return [_from_row(dict(row)) for row in rows]
 
 
-def _from_row(row: sqlite3.Row) -> Approval:
-    columns = dict(row) | {"created": timestamp(row["created"]), "expires": timestamp(row["expires"])}
+def _from_row(row: Json) -> Approval:
+    columns = row | {"created": timestamp(row["created"]), "expires": timestamp(row["expires"])}
     subject = json.loads(columns.pop("details"))
     return typed(subject | columns, Approval)
 
