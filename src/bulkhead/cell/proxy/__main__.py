@@ -1,6 +1,15 @@
+"""Starts the proxy: opens the ledger, puts the gate together, and listens for the other compartments."""
+
 import gc
 
 gc.disable()  # Until `startup.run` has started it.
+
+from bulkhead.cell.proxy.inspector.starter import fork_starter
+from bulkhead.common.linux import seccomp
+
+if __name__ == "__main__":  # This comes before the other imports, so that the starter has none of them.
+    seccomp.forbid_running_programs()
+    starter = fork_starter()
 
 import asyncio
 import logging
@@ -27,13 +36,12 @@ from bulkhead.cell.proxy.gate.gate import Gate
 from bulkhead.cell.proxy.gate.hold import Holding
 from bulkhead.cell.proxy.gate.pause import Pause
 from bulkhead.cell.proxy.gate.rate import Rate
-from bulkhead.cell.proxy.inspector.client import Inspector, fork_starter
+from bulkhead.cell.proxy.inspector.client import Inspector
 from bulkhead.cell.proxy.ledger.approvals import Approvals
 from bulkhead.cell.proxy.ledger.audit import Audit
 from bulkhead.cell.proxy.ledger.schema import MIGRATIONS
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.ipc import rpc
-from bulkhead.common.linux import seccomp
 from bulkhead.common.tasks import Tasks
 from bulkhead.common.telemetry import meters, trace
 from bulkhead.common.types import Json, Role
@@ -163,5 +171,4 @@ async def _expire(approvals: Approvals) -> None:
 
 
 if __name__ == "__main__":
-    seccomp.forbid_running_programs()
-    startup.run(supervisor_proxy.StartProxy, partial(start, Inspector(fork_starter())))
+    startup.run(supervisor_proxy.StartProxy, partial(start, Inspector(starter)))

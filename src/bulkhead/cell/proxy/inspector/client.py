@@ -27,21 +27,6 @@ Fetcher = Callable[[Fetch], Awaitable[Fetched]]
 log = logging.getLogger(__name__)
 
 
-def fork_starter() -> socket.socket:
-    """Fork the process that starts the inspectors. Call this before the proxy has any setting, key or thread."""
-    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    if os.fork() == 0:
-        try:
-            from bulkhead.cell.proxy.inspector import process
-
-            ours.close()
-            process.start_inspectors(theirs)
-        finally:
-            os._exit(0)
-    theirs.close()
-    return ours
-
-
 class Inspector:
     def __init__(self, starter: socket.socket) -> None:
         self._starter = starter

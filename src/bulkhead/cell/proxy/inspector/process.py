@@ -52,7 +52,6 @@ _ALLOWED = {
 
 def start_inspectors(requests: socket.socket) -> None:
     """Fork an inspector for each request, until the proxy ends."""
-    os.close(0)  # It leads to the supervisor.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel then reaps the inspectors.
     while True:
         kind, descriptors, _, _ = socket.recv_fds(requests, 100, 2)
