@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from bulkhead.cell.identity import doctor, oauth
 from bulkhead.cell.identity.credentials import Credentials
 from bulkhead.cell.identity.schema import MIGRATIONS
-from bulkhead.cell.messages.supervisor_identity import Authentication, MissingSecret, Secrets, SiteSettings
+from bulkhead.cell.messages.supervisor_identity import Authentication, AwsSecret, MissingSecret, Secrets, SiteSettings
 from bulkhead.cell.supervisor.identity_settings import compile_for_identity
 from bulkhead.cell.supervisor.sources import Sources
 from bulkhead.common.errors import BulkheadError
@@ -183,6 +183,16 @@ def test_a_missing_key_for_aws_is_reported_as_missing_for_any_site(world):
     source.replace(Authentication(MissingSecret("AWS_KEY is not set.", "aws-key")))
     with pytest.raises(BulkheadError, match="AWS_KEY is not set"):
         world.credential("eu-west-1/ec2")
+
+
+def test_doctor_hides_the_secret_of_a_roles_source_when_the_issuer_echoes_it(world):
+    refusal = f"<Error><Code>InvalidIdentityToken</Code><Message>{SECRET} is no token</Message></Error>"
+    world.issuer.answer = lambda _, out: out.reply(refusal, 400)
+    sts = {"region": "eu-west-1", "sts_url": world.issuer.url, "ca": world.issuer.ca.pem}
+    first = AwsSecret(kind="aws-web-identity", value=SECRET, **sts)
+    source = world.start("client-secret").source
+    source.replace(Authentication(AwsSecret(kind="aws-role", value=None, source=first, **sts)))
+    assert "It said: … is no token" in world.run(doctor.examine(source)).problem
 
 
 def test_each_entra_kind_proves_itself_in_its_own_way(world):

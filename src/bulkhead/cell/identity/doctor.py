@@ -3,6 +3,7 @@
 from bulkhead.cell.identity.credentials import CredentialSource
 from bulkhead.cell.identity.tokens import MintError
 from bulkhead.cell.messages.supervisor_identity import (
+    AwsSecret,
     BlobSasSecret,
     CredentialReport,
     MissingSecret,
@@ -36,6 +37,8 @@ def _without(secret: Secret, text: str) -> str:
     """Remove the secret from a text, since an issuer may echo what it was sent."""
     if isinstance(secret, BlobSasSecret) and secret.delegate:
         return _without(secret.delegate, text)
+    if isinstance(secret, AwsSecret) and secret.source:
+        text = _without(secret.source, text)
     if isinstance(secret, MissingSecret | PluginSecret) or not secret.value:
         return text
     return text.replace(secret.value, "…")
