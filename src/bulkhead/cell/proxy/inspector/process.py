@@ -118,37 +118,31 @@ def _serve(frames: Frames, parsers: Any, content_type: Any) -> None:
 
 
 def _serve_one(frames: Frames, parsers: Any, content_type: Any) -> None:
-    receive, send = frames.receive, frames.send
-
     def read(method: str, path: str, query: str, headers: Headers, body: bytes) -> Fetched:
-        send(encode(jobs.Fetch(method, path, query, headers, body)))
-        status, _, etag = receive().decode().partition(" ")
-        return Fetched(int(status), receive(), etag)
+        frames.send(encode(jobs.Fetch(method, path, query, headers, body)))
+        status, _, etag = frames.receive().decode().partition(" ")
+        return Fetched(int(status), frames.receive(), etag)
 
-    job: jobs.Job = decode(receive(), jobs.Job)  # type: ignore[arg-type]
-    body, operation = receive(), job.operation
+    job: jobs.Job = decode(frames.receive(), jobs.Job)  # type: ignore[arg-type]
+    body, operation = frames.receive(), job.operation
     if operation.content is not None:
         operation = replace(operation, content=typed(operation.content, content_type))
-    try:
+
+    def work() -> object:
         match job:
             case jobs.Parse():
-                found = parsers.parse(operation, job.headers, body)
+                return parsers.parse(operation, job.headers, body)
             case jobs.Describe():
-                found = parsers.describe(Proposal(operation, body, read, job.forecasts))
+                return parsers.describe(Proposal(operation, body, read, job.forecasts))
             case jobs.Foresee():
-                found = parsers.foresee(Proposal(operation, body, read, job.forecasts))
+                return parsers.foresee(Proposal(operation, body, read, job.forecasts))
             case jobs.ReadOutcome():
-                found = parsers.outcome(operation, job.status, job.headers, body)
+                return parsers.outcome(operation, job.status, job.headers, body)
             case jobs.ReadError():
-                found = importlib.import_module(_ERRORS).message_in(body)
+                return importlib.import_module(_ERRORS).message_in(body)
             case jobs.Reverse():
-                found = parsers.reverse(operation, job.former, body)
+                return parsers.reverse(operation, job.former, body)
             case jobs.Reduce():
-                found = parsers.reduce(operation, body)
-        reply = encode(jobs.Found(found))
-    except MemoryError:
-        raise
-    except Exception as error:
-        reason = str(error) if isinstance(error, ValueError) else f"it could not be read ({type(error).__name__})"
-        reply = encode(jobs.Invalid(reason[:2000]))
-    send(reply)
+                return parsers.reduce(operation, body)
+
+    frames.answer(work)

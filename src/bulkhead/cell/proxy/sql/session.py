@@ -73,6 +73,16 @@ class Session(Generic[S]):
         self.drop_reader()
         self._inspector.close()
 
+    async def switch_to(self, name: str) -> None:
+        """Use another database, and log in to it now. After a Refusal, the session is still in the former one."""
+        former = self.name
+        self.use(name)
+        try:
+            await self.reader()
+        except Refusal:
+            self.use(former)
+            raise
+
     async def judge(self, statement: Statement) -> Judgement:
         """This sends nothing of the statement. The read-only connection must be idle, since lookups use it."""
         await self.reader()

@@ -94,7 +94,6 @@ class Events:
         if yes and (approval.kind == ON_BEHALF or approval.undoes):
             raise BulkheadError(f"Approval {id} runs as its approver, so it needs the console.", "forbidden")
         admin.audit.write("access", action="slack_button", by=person, about=id)
-        admin.approvals.decide(id, digest, "approved" if yes else "denied", person)
-        decided = admin.approvals.get(id)
+        decided = admin.approvals.decide(id, digest, "approved" if yes else "denied", person)
         decided.held = bool(admin.holding.holders(id))
         return decided

@@ -185,14 +185,8 @@ class FrontEnd:
         return True
 
     async def _use(self, name: str) -> None:
-        session, former = self._session, self._session.name
-        if name != former:
-            session.use(name)
-            try:
-                await session.reader()
-            except Refusal:
-                session.use(former)
-                raise
+        if name != self._session.name:
+            await self._session.switch_to(name)
 
     async def _prepare(self, text: str) -> None:
         """The reply names no columns. Clients take them from each result, as they must for SHOW."""

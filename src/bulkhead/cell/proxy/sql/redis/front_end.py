@@ -113,14 +113,8 @@ class _Client:
     async def _select(self, number: bytes) -> bytes:
         if not re.fullmatch(rb"0|[1-9][0-9]{0,8}", number):
             return resp.error("DB index is out of range")
-        session, former = self._session, self._session.name
-        if number.decode() != (former or "0"):
-            session.use(number.decode())
-            try:
-                await session.reader()
-            except Refusal:
-                session.use(former)
-                raise
+        if number.decode() != (self._session.name or "0"):
+            await self._session.switch_to(number.decode())
         return _OK
 
     async def _hello(self, arguments: Words) -> bytes:
