@@ -8,20 +8,24 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig import storm
 from tests.rig.alerts import prometheus
+from tests.rig.endurance import endurance
+from tests.rig.kills import kills
 from tests.rig.model import bash
 from tests.rig.programs import need, until
 
 
-@pytest.mark.extended
+@pytest.mark.databases
 def test_kills_at_random_lose_nothing_and_send_nothing_twice():
-    assert all(storm.kills(4, seed=1).values())
+    happened = kills(4, seed=1)
+    for what in ("alerts", "questions", "decisions", "writes to http", "writes to postgres", "writes to redis"):
+        assert happened[what], happened
+    assert happened["whole changes"], happened
 
 
 @pytest.mark.extended
 def test_threads_at_once_and_calls_in_a_row_leave_no_descriptor_behind():
-    _, (_, before), (_, after) = storm.endurance(8, 120)
+    _, (_, before), (_, after) = endurance(8, 120)
     assert after <= before + 8  # Idle connections come and go.
 
 

@@ -135,7 +135,7 @@ def test_all_that_a_later_release_stored_is_there_and_what_waited_goes_on(make, 
         assert "Traceback" not in agent.logs
 
 
-@pytest.mark.extended  # The tests that use `Services` must share a worker, since it has a fixed address.
+# This is not in the tier `stores`. The tests that use `Services` must share a worker, since it has a fixed address.
 @pytest.mark.parametrize("name", LATER)
 def test_what_a_release_stored_in_a_managed_database_is_there(make, model, name):
     with Services(), Postgres() as postgres:
