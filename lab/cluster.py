@@ -37,7 +37,7 @@ class Cluster:
         return run(programs.KUBERNETES / "bin/kubectl", *words, env=self._env)
 
     def shell(self, script: str) -> str:
-        """Run a script in which `kubectl` reaches this cluster."""
+        """Run a script in which `kubectl` and `helm` reach this cluster."""
         return run("bash", "-c", script, env=self._env | {"PATH": f"{programs.KUBERNETES / 'bin'}:{SYSTEM_PATH}"})
 
     def helm(self, *words: str | Path) -> str:

@@ -46,7 +46,7 @@
 {{- end }}
 
 {{- $derived := dict }}
-{{- range list "store runtime" "store proxy" "store identity" "blobs" "owner token" }}
+{{- range list "store runtime" "store proxy" "store identity" "blobs" "owner token" "check" }}
   {{- $_ := set $derived . (include "bulkhead.derive" (dict "agent" $agent "master" $master "purpose" .)) }}
 {{- end }}
 {{- $token := print "bh_" (get $derived "owner token") }}
@@ -57,7 +57,9 @@
   {{- $_ := set $keys "previous_key" nil }}
   {{- $_ := set $secrets $part (set (get $secrets $part | default dict) "keys.json" (toJson $keys)) }}
 {{- end }}
-{{- $_ := set $secrets "owner" (dict "token" $token) }}
+{{- /* On a host this is state/agent.json. With it, `bulkhead backup` and `key rotate` can open a copy of the volume. */}}
+{{- $stamp := dict "format" 1 "started" true "id" $agent "key_check" $derived.check }}
+{{- $_ := set $secrets "owner" (dict "token" $token "agent.json" (toJson $stamp)) }}
 
 {{- range $suffix, $files := $secrets }}
 ---

@@ -2,58 +2,64 @@
 
 import argparse
 import os
-import shutil
 import signal
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import httpx2
 
-from lab import monitoring, programs, shop
+from lab import programs, shop
 from lab.commands import LabError, say
-from lab.deploy import backup, image, incident
-from lab.deploy.pods import URL, Pods
+from lab.deploy import backup, chart, cut_write, image, incident
+from lab.deploy.pods import Pods
 from lab.running import Lab, running
+
+# Each stage installs an agent of its own, so any of them can run alone.
+_STAGES = {
+    "incident": incident.play,
+    "cut-write": cut_write.play,
+    "backup": backup.play_with_manifests,
+    "helm": chart.play,
+    "helm-backup": backup.play_with_helm,
+}
+
+
+def _stage(name: str) -> str:
+    # Before Python 3.12, argparse's `choices` refuses an empty list.
+    if name not in _STAGES:
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(_STAGES)}")
+    return name
 
 
 def _parser() -> argparse.ArgumentParser:
-    about = "Build the image, deploy an agent in a new lab, and kill its pods while it handles an alert. It needs root."
+    about = "Build the image, and try an agent in pods in a new lab. It needs root."
     parser = argparse.ArgumentParser(prog="scripts/lab-deploy", description=about)
+    parser.add_argument("stages", nargs="*", type=_stage, metavar="STAGE", help=f"{', '.join(_STAGES)} (all of them)")
     parser.add_argument("--cache", metavar="DIR", help="keep the image and its base here for the next run")
     parser.add_argument("--keep", action="store_true", help="leave the lab up until Ctrl-C, even after a failure")
     parser.add_argument("--api-port", type=int, default=16444, help="the API server's port on loopback (%(default)s)")
     return parser
 
 
-def _set_up(pods: Pods, archive: Path) -> None:
-    cluster, folder = pods.cluster, pods.lab.folder
-    say("loading the image, and deploying the agent and the shop")
-    shop.release(cluster)
-    image.load(pods.lab, archive)
-    pods.prepare_cluster()
-    pods.deploy()
-    shutil.copyfile(pods.secrets / "gateway-ca.pem", folder.alert_token.with_name("ca.pem"))
-    monitoring.install(cluster, folder, agent=URL)
-    pods.open_desk()
-    pods.wait_until_ready()
-    folder.alert_token.write_text(pods.bulkhead("users", "add", "alertmanager", "--role", "ingest"))
-    shop.wait_until_healthy(cluster)
-    monitoring.wait_until_quiet(cluster)
-
-
-def _try_in(lab: Lab, archive: Path) -> int:
+def _play(lab: Lab, archive: Path, stages: list[str]) -> int:
+    say("loading the image, and installing the shop")
     pods = Pods(lab)
-    try:
-        _set_up(pods, archive)
-        incident.play(pods)
-        checked = pods.bulkhead("verify", "--running")
-        incident.expect("checks passed" in checked, "`bulkhead verify --running` passes", checked)
-        backup.play(pods)
-    except LabError as error:
-        say(f"{error}\n{pods.describe()}")
-        return 1
+    shop.release(lab.cluster)
+    image.load(lab, archive)
+    pods.prepare_cluster()
+    for name in stages:
+        say(f"stage {name}")
+        began = time.monotonic()
+        try:
+            pods.clear()
+            _STAGES[name](pods)
+        except LabError as error:
+            say(f"{error}\n{pods.describe()}\nThe stage {name} failed.")
+            return 1
+        say(f"the stage {name} passed in {time.monotonic() - began:.0f} s")
     say("every check passed")
     return 0
 
@@ -68,7 +74,7 @@ def _run(options: argparse.Namespace, stack: ExitStack) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     archive = image.build(folder)
     lab = stack.enter_context(running(f"deploy-{options.api_port}", options.api_port, 8700, bare=True))
-    status = _try_in(lab, archive)
+    status = _play(lab, archive, options.stages or list(_STAGES))
     if options.keep:
         say(f"the lab stays up until Ctrl-C. To use it: export KUBECONFIG={lab.folder.kubeconfig}")
         lab.wait()

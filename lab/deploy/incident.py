@@ -1,9 +1,9 @@
 """The main job, from an alert to an approved fix, with each of the agent's pods killed on the way."""
 
-from typing import Any
-
 from lab import faults, shop
-from lab.commands import LabError, say, wait_for
+from lab.commands import say, wait_for
+from lab.deploy.checks import expect
+from lab.deploy.installs import ByManifests
 from lab.deploy.pods import Pods
 from lab.faults import FAULTS
 
@@ -11,16 +11,12 @@ _FAULT = FAULTS["bad-release"]
 _OWN_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 
-def expect(holds: object, promise: str, seen: object = "") -> None:
-    if not holds:
-        raise LabError(f"It is not true that {promise}. {seen}")
-    print(f"ok    {promise}", flush=True)
-
-
 def play(pods: Pods) -> None:
+    ByManifests(pods).install()
+    pods.take_alerts()
     say(_FAULT.story)
     faults.inject(pods.cluster, _FAULT)
-    released = _orders(pods)["metadata"]["generation"]
+    released = orders_generation(pods)
     wait_for("an incident", lambda: pods.get("/incidents"))
     incident = f"/incidents/{pods.get('/incidents')[0]['id']}"
     for part in ("core", "sandbox"):
@@ -39,25 +35,27 @@ def play(pods: Pods) -> None:
         expect(waiting == [(approval["id"], approval["digest"])], "the same approval still waits", waiting)
         kept = pods.get("/audit?limit=1000")
         expect(audit and all(each in kept for each in audit), "the audit log has every entry that it had")
-    expect(_orders(pods)["metadata"]["generation"] == released, "nothing was changed before the yes")
+    expect(orders_generation(pods) == released, "nothing was changed before the yes")
 
     say("approving, with the approver's own credential")
     pods.bulkhead("approvals", "approve", approval["id"], "--credential-file", _OWN_TOKEN)
-    wait_for("the fix", lambda: _orders(pods)["metadata"]["generation"] > released)
+    wait_for("the fix", lambda: orders_generation(pods) > released)
     wait_for("the report", lambda: pods.get(incident)["investigation"] == "done", 180, every=1)
     say("killing the core pod after the fix")
     pods.kill("core")
     wait_for("the incident to resolve", lambda: pods.get(incident)["status"] == "resolved", 180, every=1)
 
-    report, orders = pods.get(incident)["report"], _orders(pods)
+    report = pods.get(incident)["report"]
     expect(_FAULT.culprit in report["cause"] and _FAULT.cause in report["cause"], "the report names the cause", report)
     ends = [each["state"] for each in report["done"]], report["check"]["result"]
     expect(ends == (["done"], "passed"), "the report has the one change, and its check passed", report)
-    expect(orders["metadata"]["generation"] == released + 1, "the Deployment was changed once")
+    expect(orders_generation(pods) == released + 1, "the Deployment was changed once")
     expect(shop.can_check_out(pods.cluster), "checkouts work again")
     expect(len(pods.get("/incidents")) == 1, "the alert made one incident, which is resolved")
     expect(pods.bulkhead("audit", "verify"), "the audit log's chain is whole")
+    pods.verify()
 
 
-def _orders(pods: Pods) -> Any:
-    return pods.cluster.get("/apis/apps/v1/namespaces/shop/deployments/orders")
+def orders_generation(pods: Pods) -> int:
+    """Return a number that goes up by one with each change to the Deployment that the fault breaks."""
+    return int(pods.cluster.get("/apis/apps/v1/namespaces/shop/deployments/orders")["metadata"]["generation"])

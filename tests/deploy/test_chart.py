@@ -13,9 +13,11 @@ import pytest
 import yaml
 
 from bulkhead.cell.supervisor import pod_settings
-from bulkhead.cell.supervisor.keys import Keys
+from bulkhead.cell.supervisor.home import Home
+from bulkhead.cell.supervisor.keys import Keys, unlock, write_private
 from bulkhead.common.errors import BulkheadError
 from bulkhead.config.agent import Agent
+from bulkhead.config.base import Source
 from bulkhead.deploy import chart
 from bulkhead.deploy.manifests import Manifests
 from bulkhead.deploy.settings import PodSettings
@@ -144,6 +146,7 @@ def test_one_install_gives_a_read_only_agent_whose_keys_outlast_upgrades_rollbac
         token = f"bh_{keys.derive('owner token')}"
         for name, more in (("runtime", {}), ("proxy", {}), ("identity", {"local_token": token})):
             assert json.loads(first[name]["keys.json"]) == keys.of(name) | more
+        assert unlocked_on_a_host(tmp_path / "on-a-host", first).of("runtime") == keys.of("runtime")
         assert "bulkhead-shop-master" not in str(installed)
         shown = notes + run("get", "values", "shop", "--all") + str(cluster.get("/api/v1/namespaces/ops/configmaps"))
         assert not [each for each in (keys.master, token, "PRIVATE KEY") if each in shown]
@@ -173,6 +176,14 @@ def test_one_install_gives_a_read_only_agent_whose_keys_outlast_upgrades_rollbac
         cluster.kubectl("-n", "ops", "delete", "secret", "bulkhead-shop-master")
         assert "a new key would not open" in run("upgrade", "shop", values=FEW, check=False)
         assert secrets()["runtime"] == first["runtime"]
+
+
+def unlocked_on_a_host(folder, secrets):
+    """The keys that a command gets in a directory that was made from the chart's Secrets, as for a backup."""
+    home, key = Home(folder), folder / "master.key"
+    write_private(home.stamp, secrets["owner"]["agent.json"])
+    write_private(key, secrets["master"]["master.key"])
+    return unlock(home, Source(file=key))
 
 
 def greets(folder, secrets, client):
