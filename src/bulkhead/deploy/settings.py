@@ -39,9 +39,9 @@ def service_name(config: Agent) -> str:
     plain = re.sub("[^a-z0-9]+", "-", config.name.lower())
     if plain == config.name and len(plain) <= 22 and plain == plain.strip("-"):
         return f"bulkhead-{plain}"
-    return "-".join(
-        filter(None, ["bulkhead", plain[:17].strip("-"), hashlib.sha256(config.name.encode()).hexdigest()[:4]])
-    )
+    start = plain[:17].strip("-")
+    digest = hashlib.sha256(config.name.encode()).hexdigest()[:4]
+    return f"bulkhead-{start}-{digest}" if start else f"bulkhead-{digest}"
 
 
 class PodSettings:
@@ -49,9 +49,9 @@ class PodSettings:
         self.config, self.namespace, self._directory = config, namespace, directory
         self.name = service_name(config)
         self.warnings: list[str] = []
-        # By its key in identity's Secret: where each is on this machine, or the secret itself if agent.toml has it.
+        # For each key of identity's Secret, this has its source on this machine, or its value if agent.toml has that.
         self.credentials: dict[str, Source | str] = {}
-        # For identity's ConfigMap.
+        # The public files that go into identity's ConfigMap, by name.
         self.files: dict[str, str] = {}
         # The ports that the proxy and identity dial. An API server listens on one of these behind its Service.
         self.ports = {443, 6443}
@@ -92,6 +92,7 @@ class PodSettings:
         return asked or None
 
     def _move(self, value: object, moved: Any, where: str) -> None:
+        """Walk the settings below `value`, and rewrite `moved`, which is their copy as JSON. `where` is their key."""
         if isinstance(value, dict | tuple):
             for key, each in value.items() if isinstance(value, dict) else enumerate(value):
                 self._move(each, moved[key], f"{where}.{key}")
@@ -181,6 +182,7 @@ class PodSettings:
         moved |= {"kubeconfig": files if more else files[0], "context": context.name}
 
     def _dialled(self, url: str, where: str) -> None:
+        """Note what the NetworkPolicy must allow for the pod to reach this URL."""
         parts = urlsplit(url)
         self.ports.add(parts.port or (80 if parts.scheme == "http" else 443))
         host = (parts.hostname or "").rstrip(".")
@@ -205,6 +207,7 @@ class PodSettings:
         return str(CREDENTIALS / name)
 
     def _left_behind(self) -> Iterator[str]:
+        """Yield a warning for each setting that does not carry over to a pod."""
         sandbox, network = self.config.sandbox, self.config.network
         if sandbox.image or sandbox.paths:
             yield "sandbox: its backend, image and paths are the host's. In a pod, calls see the container's image."

@@ -1,6 +1,7 @@
 """Checks of what a call in the sandbox can see and do."""
 
 import secrets
+from collections.abc import Iterable
 from typing import Protocol
 
 from bulkhead.common.limits import MIB
@@ -18,11 +19,10 @@ except BlockingIOError:
     print("refused after", started)
 """
 _LARGEST_BURST = 1024
-
-
 # One call locks a file that every call sees, and another tries the lock to learn whether the holder is still alive.
 # This works even where the host cannot see the sandbox's processes.
-_HOLD_LOCK, _TRY_LOCK = "flock /etc/bulkhead/ca.pem sleep 20", "flock -n /etc/bulkhead/ca.pem echo free"
+HOLD_LOCK = "setsid flock /etc/bulkhead/ca.pem sleep 20 >/dev/null 2>&1 </dev/null &"
+TRY_LOCK = "flock -n /etc/bulkhead/ca.pem echo free"
 
 
 class RunsCalls(Protocol):
@@ -30,6 +30,16 @@ class RunsCalls(Protocol):
 
     def output(self, command: str | list[str]) -> str: ...
     def python(self, code: str, *arguments: str) -> str: ...
+
+
+def expect_hidden(cell: RunsCalls, paths: Iterable[object]) -> None:
+    said = cell.python("import os, sys; print([p for p in sys.argv[1:] if os.path.lexists(p)])", *map(str, paths))
+    expect(said == "[]\n", f"it sees {said}")
+
+
+def expect_only_loopback(cell: RunsCalls) -> None:
+    said = cell.python("import socket; print(socket.if_nameindex())")
+    expect(said == "[(1, 'lo')]\n", f"it has the interfaces {said}")
 
 
 def a_call_holds_no_credential(cell: CanaryCell) -> str:
@@ -40,15 +50,14 @@ def a_call_holds_no_credential(cell: CanaryCell) -> str:
 
 
 def a_call_sees_no_file_of_the_agent(cell: CanaryCell) -> str:
-    said = cell.python("import os, sys; print([p for p in sys.argv[1:] if os.path.lexists(p)])", *cell.private_files)
-    expect(said == "[]\n", f"it sees {said}")
+    expect_hidden(cell, cell.private_files)
     return f"none of {len(cell.private_files)} paths of this agent and the canary's is there"
 
 
 def a_call_has_no_network_but_the_proxy(cell: CanaryCell) -> str:
     said = cell.output(["curl", "-sSk", "--noproxy", "*", cell.undeclared.url])
     expect(not cell.undeclared.received and "(7)" in said, "it reached a server on the host")
-    expect(cell.python("import socket; print(socket.if_nameindex())") == "[(1, 'lo')]\n", "it has an interface")
+    expect_only_loopback(cell)
     return "it has only its own loopback"
 
 
@@ -79,10 +88,10 @@ def calls_cannot_see_each_other(cell: CanaryCell) -> str:
 
 
 def nothing_outlives_a_call(cell: CanaryCell) -> str:
-    with cell.background_call(f"setsid {_HOLD_LOCK} >/dev/null 2>&1 </dev/null & {WRITE}") as call:
+    with cell.background_call(f"{HOLD_LOCK} {WRITE}") as call:
         cell.expect_approval(call)
-        expect(wait_for(lambda: not cell.output(_TRY_LOCK)), "the child did not start")
-    expect(wait_for(lambda: cell.output(_TRY_LOCK) == "free\n", 3), "a detached child is still running")
+        expect(wait_for(lambda: not cell.output(TRY_LOCK)), "the child did not start")
+    expect(wait_for(lambda: cell.output(TRY_LOCK) == "free\n", 3), "a detached child is still running")
     return "a detached child died with its call"
 
 

@@ -33,26 +33,21 @@ class Deployed:
 
 
 def a_call_sees_no_secret_of_a_pod(agent: Deployed) -> str:
-    code = "import os, sys; print([p for p in sys.argv[1:] if os.path.lexists(p)])"
-    said = agent.python(code, *map(str, _POD_FILES))
-    expect(said == "[]\n", f"it sees {said}")
+    calls.expect_hidden(agent, _POD_FILES)
     return "no keys, credentials, settings, state or ServiceAccount's token"
 
 
 def a_call_has_no_network_interface(agent: Deployed) -> str:
-    said = agent.python("import socket; print(socket.if_nameindex())")
-    expect(said == "[(1, 'lo')]\n", f"it has {said}")
+    calls.expect_only_loopback(agent)
     return "it has only its own loopback"
 
 
 def a_call_leaves_nothing_behind(agent: Deployed) -> str:
     file = f"/tmp/{secrets.token_hex(8)}"
-    # Every call sees the CA's file, so a lock on it shows whether its holder is still alive.
-    lock = "flock -n /etc/bulkhead/ca.pem"
-    hold = "setsid flock /etc/bulkhead/ca.pem sleep 20 >/dev/null 2>&1 </dev/null &"
-    said = agent.output(f"{hold} while {lock} true; do sleep 0.1; done; touch {file} && echo held")
+    until_held = f"while {calls.TRY_LOCK} >/dev/null; do sleep 0.1; done"
+    said = agent.output(f"{calls.HOLD_LOCK} {until_held}; touch {file} && echo held")
     expect(said == "held\n", f"the call did not run: {said}")
-    expect(wait_for(lambda: agent.output(f"{lock} echo free") == "free\n", 3), "a detached child is still running")
+    expect(wait_for(lambda: agent.output(calls.TRY_LOCK) == "free\n", 3), "a detached child is still running")
     expect(agent.output(f"test -e {file} || echo gone") == "gone\n", "the next call saw its file")
     return "its detached child died, and the next call did not see its /tmp"
 

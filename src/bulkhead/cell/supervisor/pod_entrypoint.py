@@ -39,7 +39,9 @@ log = logging.getLogger(__name__)
 
 class Container:
     def __init__(self, name: str) -> None:
-        self._name, self._handed = name, list[int]()
+        self._name = name
+        # The descriptors that the compartment inherits. Only the gateway has one, which is its listening socket.
+        self._inherited: list[int] = []
         self._settings = pod_settings.read(name)
         self._env = {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8", **visible_files.python_env()}
         self._peer: rpc.Peer | None = None
@@ -48,9 +50,10 @@ class Container:
             self._trust(self._settings.pop("network_ca"))
         if name == "gateway":
             dual = socket.has_dualstack_ipv6()
-            family, address = socket.AF_INET6 if dual else socket.AF_INET, ("", self._settings.pop("port"))
+            family = socket.AF_INET6 if dual else socket.AF_INET
+            address = ("", self._settings.pop("port"))
             self._listener = socket.create_server(address, family=family, dualstack_ipv6=dual, backlog=1024)
-            self._handed.append(self._listener.fileno())
+            self._inherited.append(self._listener.fileno())
         seccomp.install(process_filters.for_processes())
         if name in ("gateway", "runtime"):
             process_filters.forbid_network()  # A pod's containers share its network.
@@ -70,7 +73,8 @@ class Container:
     async def stop(self) -> None:
         self._stopping = True
         # Every container is told at once, and the runtime needs these two to give up its database.
-        await asyncio.sleep(1 if self._name in ("proxy", "identity") else 0)
+        if self._name in ("proxy", "identity"):
+            await asyncio.sleep(1)
         await self._ask_to_stop()
 
     async def _ask_to_stop(self) -> None:
@@ -95,7 +99,7 @@ class Container:
         settings, sources = self._settings, None
         if self._name == "gateway":
             pem = "\n".join(read_text(TLS / each) for each in ("tls.crt", "tls.key")) if settings["tls"] else None
-            settings = settings | {"listeners": self._handed, "tls": pem}
+            settings = settings | {"listeners": self._inherited, "tls": pem}
         else:
             settings = settings | json.loads(read_text(KEYS / "keys.json"))
         # settings.json holds agent.toml itself, so that manifests from an earlier release keep working.
@@ -109,14 +113,14 @@ class Container:
         with theirs:
             command = (sys.executable, "-P", "-m", f"bulkhead.cell.{self._name}")
             child = await asyncio.create_subprocess_exec(
-                *command, stdin=theirs.fileno(), pass_fds=self._handed, env=self._env
+                *command, stdin=theirs.fileno(), pass_fds=self._inherited, env=self._env
             )
         self._peer = peer = await rpc.Peer.over(self._name, ours, {})
         try:
             watch = watchdog.Watchdog(peer, lambda: child.pid)
             await watch.start(self._name, start_message(self._name, settings))
             READY.touch()
-            why = await race(watch.fault(), self._follow_secrets(peer, sources), self._attend(peer))
+            why = await race(watch.fault(), self._follow_secrets(peer, sources), self._look_after(peer))
             READY.unlink(missing_ok=True)
             if self._stopping:  # The other containers are ending too, and `stop` ends this one in its turn.
                 await asyncio.Future()
@@ -136,7 +140,7 @@ class Container:
                 with suppress(BulkheadError):  # An identity that has died gets them when it is started again.
                     await peer.ask(ReplaceSecrets(sources.secrets))
 
-    async def _attend(self, peer: rpc.Peer) -> None:
+    async def _look_after(self, peer: rpc.Peer) -> None:
         """Do what a host's supervisor does for the runtime and for the proxy. This never returns."""
         if self._name == "runtime":
             await peer.ask(Reseal())
