@@ -6,6 +6,7 @@ import signal
 import sys
 import tempfile
 import time
+import traceback
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -56,8 +57,9 @@ def _play(lab: Lab, archive: Path, stages: list[str]) -> int:
         try:
             pods.clear()
             _STAGES[name](pods)
-        except LabError as error:
-            say(f"{error}\n{pods.describe()}\nThe stage {name} failed.")
+        except Exception as error:  # An answer of the wrong shape needs the pods' logs, and --keep, as much as any.
+            what = str(error) if isinstance(error, LabError) else traceback.format_exc()
+            say(f"{what}\n{pods.describe()}\nThe stage {name} failed.")
             return 1
         say(f"the stage {name} passed in {time.monotonic() - began:.0f} s")
     say("every check passed")

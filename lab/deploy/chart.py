@@ -31,7 +31,7 @@ def play(pods: Pods) -> None:
     values.write_text(json.dumps(_MORE_VALUES))
     _helm(pods, "upgrade", "shop", f"{REPOSITORY}/chart", "--reuse-values", f"--values={values}")
     series = pods.bulkhead("exec", "--", "sh", "-c", 'curl -sS "$METRICS_URL/api/v1/query?query=up"')
-    expect(json.loads(series)["data"]["result"], "a call reads Prometheus", series)
+    expect('"__name__":"up"' in series, "a call reads Prometheus", series)
     expect(_threads(pods) == dict(threads), "the upgraded agent has its thread, and takes the same token")
     threads.append(_ask(pods))
 
