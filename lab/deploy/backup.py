@@ -33,6 +33,7 @@ def _play(pods: Pods, way: ByManifests | ByHelm) -> None:
         expect(_held(pods) == before, f"{when}, it has the same thread, memory and people", _held(pods))
         expect(pods.get("/threads", readers_token), f"{when}, a person's token still works")
         expect(pods.get(f"/audit/verify?head={head}")["ok"], f"{when}, its audit log goes on from where it was")
+        expect(pods.bulkhead("exec", "--", "echo", "ran") == "ran\n", f"{when}, it runs a call")
 
     say("backing up")
     way.prepare_directory()

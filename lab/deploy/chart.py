@@ -3,15 +3,14 @@
 import json
 import socket
 
+import yaml
+
 from lab.commands import say
 from lab.deploy import manual
 from lab.deploy.checks import expect, failure_of
 from lab.deploy.installs import ByHelm
 from lab.deploy.pods import NAMESPACE, Pods
 from lab.programs import REPOSITORY
-
-_PROMETHEUS = {"kind": "prometheus", "url": "http://prometheus.monitoring.svc:9090", "plain_http": True}
-_MORE_VALUES = {"allowNamespaces": ["monitoring"], "config": {"connectors": {"metrics": _PROMETHEUS}}}
 
 
 def play(pods: Pods) -> None:
@@ -28,7 +27,7 @@ def play(pods: Pods) -> None:
 
     say("upgrading, to add Prometheus")
     values = pods.workplace / "more.yaml"
-    values.write_text(json.dumps(_MORE_VALUES))
+    values.write_text(json.dumps(_more_values()))
     _helm(pods, "upgrade", "shop", f"{REPOSITORY}/chart", "--reuse-values", f"--values={values}")
     series = pods.bulkhead("exec", "--", "sh", "-c", 'curl -sS "$METRICS_URL/api/v1/query?query=up"')
     expect('"__name__":"up"' in series, "a call reads Prometheus", series)
@@ -44,6 +43,14 @@ def play(pods: Pods) -> None:
     pods.cluster.helm("uninstall", "shop", f"--namespace={NAMESPACE}", "--wait", "--cascade=foreground")
     way.install()
     expect(_threads(pods) == dict(threads), "the new release has the threads of the old")
+
+
+def _more_values() -> object:
+    """Return the manual's example of more values, with the lab's Prometheus and without the model."""
+    values = yaml.safe_load(manual.block("deploy-kubernetes.md", "The Helm chart", "yaml"))
+    del values["credentialsSecret"], values["config"]["model"]
+    values["config"]["connectors"]["metrics"]["url"] = "http://prometheus.monitoring.svc:9090"
+    return values
 
 
 def _follow_notes(pods: Pods, notes: str) -> str:

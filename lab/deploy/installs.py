@@ -1,11 +1,12 @@
 """The two ways to install an agent. They differ in who has its directory, and in how its keys reach the cluster."""
 
+import json
 import shutil
 from dataclasses import dataclass
 
 from lab.commands import say
 from lab.deploy import manual
-from lab.deploy.pods import URL, Pods
+from lab.deploy.pods import NAMESPACE, URL, Pods
 
 _PAGE = "deploy-kubernetes.md"
 _SETTINGS = f"""
@@ -21,6 +22,7 @@ kubeconfig = "KUBECONFIG"
 kind = "prometheus"
 url = "http://prometheus.monitoring.svc:9090"
 plain_http = true
+private = true
 """
 
 
@@ -41,9 +43,13 @@ class ByManifests:
         """The owner has the directory already."""
 
     def load_keys(self) -> None:
-        # A restored agent has another ID than the one that it replaces, and agents share no folder of secrets.
-        shutil.rmtree(self.pods.workplace / "shop-secrets")
+        installed = json.loads(self.pods.secret("proxy", "keys.json"))["agent"]
+        is_another = installed != json.loads((self.pods.workplace / "shop/state/agent.json").read_text())["id"]
+        if is_another:
+            shutil.rmtree(self.pods.workplace / "shop-secrets")
         self._type_in(without=("docker build", "port-forward", "create namespace"))
+        if is_another:
+            self.pods.cluster.kubectl("-n", NAMESPACE, "delete", "pod", "-l=app.kubernetes.io/component=sandbox")
 
     def sign_in(self) -> None:
         secrets = self.pods.workplace / "shop-secrets"
@@ -52,7 +58,7 @@ class ByManifests:
         self.pods.wait_until_ready()
 
     def _type_in(self, without: tuple[str, ...]) -> None:
-        lines = manual.commands(_PAGE, "Deploying on Kubernetes").splitlines()
+        lines = manual.block(_PAGE, "Deploying on Kubernetes").splitlines()
         manual.type_in(self.pods, "\n".join(line for line in lines if not any(each in line for each in without)))
 
 
@@ -64,7 +70,7 @@ class ByHelm:
 
     def install(self) -> None:
         say("installing an agent with Helm")
-        self.notes = manual.type_in(self.pods, manual.commands(_PAGE, "The Helm chart"))
+        self.notes = manual.type_in(self.pods, manual.block(_PAGE, "The Helm chart"))
         self.pods.enforce_policies()
         self.sign_in()
 

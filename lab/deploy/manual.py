@@ -9,16 +9,16 @@ from lab.deploy import image
 from lab.deploy.pods import RUNTIME_CLASS, Pods
 
 
-def commands(page: str, heading: str) -> str:
-    """Return the first block of shell commands under a heading, with the lab's names in place of the examples."""
+def block(page: str, heading: str, language: str = "sh") -> str:
+    """Return the first block of code under a heading, with the lab's names in place of the examples."""
     text = (programs.REPOSITORY / "docs" / page).read_text()
-    block = re.search(rf"(?ms)^#+ {re.escape(heading)}$.*?^```sh\n(.*?)^```", text)
-    assert block, f"{page} has no commands under {heading}"
+    found = re.search(rf"(?ms)^#+ {re.escape(heading)}$.*?^```{language}\n(.*?)^```", text)
+    assert found, f"{page} has no such block under {heading}"
     names = {"REGISTRY/bulkhead:VERSION": image.NAME, "kata": RUNTIME_CLASS, "./chart": f"{programs.REPOSITORY}/chart"}
-    found = block[1]
+    code = found[1]
     for example, own in names.items():
-        found = found.replace(example, own)
-    return found
+        code = code.replace(example, own)
+    return code
 
 
 def type_in(pods: Pods, script: str) -> str:
@@ -31,4 +31,4 @@ def type_in(pods: Pods, script: str) -> str:
 
 def take_steps(pods: Pods, *headings: str) -> None:
     """Take some of the steps that docs/backup.md gives for an agent in a pod."""
-    type_in(pods, "".join(commands("backup.md", each) for each in ("An agent in a pod", *headings)))
+    type_in(pods, "".join(block("backup.md", each) for each in ("An agent in a pod", *headings)))
