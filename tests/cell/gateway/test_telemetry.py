@@ -236,6 +236,6 @@ def test_a_missing_extra_gives_the_install_command_and_a_bare_key_is_explained(t
     (tmp_path / "insights").write_text(KEY)
     with pytest.raises(BulkheadError, match="must be a connection string"):
         sources.Sources(load(tmp_path), tmp_path)
-    monkeypatch.setattr(sources.importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(BulkheadError, match=r"pip install 'bulkhead-sre\[azure\]'"):
         sources.Sources(load(tmp_path), tmp_path)
