@@ -85,7 +85,10 @@ class AwsScope:
 
 def credential_of(kind: str | None, profile: str | None, access_key_id: str | None, role_arn: str | None) -> Json:
     """Return the credential's table. With a role, any source but a web identity assumes that role."""
-    kind = kind or ("profile" if profile else "key" if access_key_id else None)
+    if not kind and profile:
+        kind = "profile"
+    elif not kind and access_key_id:
+        kind = "key"
     names = [each.removeprefix("aws-") for each in _SOURCES]
     if not kind:
         raise BulkheadError(f"--aws needs a --credential, since it searches for none: {', '.join(names)}.")

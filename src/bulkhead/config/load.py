@@ -24,7 +24,7 @@ _ADVICE = {
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 with or without a BOM, and any line ending."""
+    """Read a file of UTF-8, with or without a BOM, and with any line ending."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE:

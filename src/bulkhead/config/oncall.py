@@ -51,12 +51,18 @@ class Work(Table):
 
 
 def _severity(word: Any) -> Any:
-    return severity_of(word) or word if isinstance(word, str) else word
+    """Accept other words for a severity. An unknown one is left as it is, and the schema then refuses it."""
+    if isinstance(word, str):
+        return severity_of(word) or word
+    return word
 
 
 def _fits_any(pattern: str, texts: list[str], whole: bool) -> bool | None:
+    """The answer is None if no text matched and one was given up."""
     found = [fits(pattern, text, whole=whole, any_case=True) for text in texts]
-    return True if any(found) else None if None in found else False
+    if any(found):
+        return True
+    return None if None in found else False
 
 
 class Plan(Work):
@@ -84,11 +90,10 @@ class Plan(Work):
 
 
 def _address(value: Any, info: ValidationInfo) -> str | Source:
-    return (
-        checked_url(value)
-        if isinstance(value, str) and "?" not in value
-        else Source.model_validate(value, context=info.context)
-    )
+    """A URL with a query may hold a secret, so it must be given by a file or a variable."""
+    if isinstance(value, str) and "?" not in value:
+        return checked_url(value)
+    return Source.model_validate(value, context=info.context)
 
 
 class Channel(Service):
@@ -106,8 +111,9 @@ class Channel(Service):
 
 
 def _cron(text: str) -> str:
+    text = _SHORTHAND.get(text.strip().lower(), text)
     try:
-        next(CronSim(text := _SHORTHAND.get(text.strip().lower(), text), datetime.now(UTC)))
+        next(CronSim(text, datetime.now(UTC)))
     except (CronSimError, StopIteration) as error:
         example = 'Write minute, hour, day, month and weekday, such as "30 8 * * mon-fri"'
         raise ValueError(f"{str(error) or 'That time never comes'}. {example}") from None
@@ -132,7 +138,7 @@ class Schedule(Work):
     task: str = Field(pattern=r"\S", max_length=20_000)
 
     def after(self, moment: float) -> float:
-        """The first time that it is due after `moment`."""
+        """Return the first time that it is due after `moment`."""
         times = CronSim(self.cron, datetime.fromtimestamp(moment, ZoneInfo(self.time_zone)))
         # In the hour that the clocks repeat, a time that has passed can look as if it were still to come.
         return next(due for each in times if (due := each.timestamp()) > moment)

@@ -42,7 +42,7 @@ class Backend(Service):
             return self
         advice = f"must be such as {_EXAMPLES[self.kind]}"
         try:
-            if not self._is_whole():
+            if not self._url_is_complete():
                 raise mistake("url", advice)
             origin = self.origin
         except ValueError as error:
@@ -52,13 +52,13 @@ class Backend(Service):
             raise mistake("credential", f'is required with kind = "{self.kind}"')
         return self
 
-    def _is_whole(self) -> bool:
+    def _url_is_complete(self) -> bool:
         return bool(self.url)
 
 
 class Database(Backend):
     kind: Annotated[Literal["sqlcipher", "postgres", "cosmos"], AnyCase] = "sqlcipher"
-    # PostgreSQL's. Unless it is given, TLS is used to all but loopback.
+    # This is for PostgreSQL. By default, TLS is used unless the server is on loopback.
     tls: bool | None = None
 
     @property
@@ -74,13 +74,15 @@ class Database(Backend):
         url = urlsplit((self.url or "").strip())
         if self.kind != "postgres":
             return checked_url(url._replace(path="").geturl())
-        tls = literal_reach(url.hostname or "") is not Reach.LOOPBACK if self.tls is None else self.tls
+        tls = self.tls
+        if tls is None:
+            tls = literal_reach(url.hostname or "") is not Reach.LOOPBACK
         server = url.netloc.rpartition("@")[2]
         if url.port is None:
             server += ":5432"
         return checked_url(f"{'https' if tls else 'http'}://{server}")
 
-    def _is_whole(self) -> bool:
+    def _url_is_complete(self) -> bool:
         url = urlsplit(self.url or "")
         if self.kind == "cosmos":
             return bool(re.fullmatch(r"/dbs/[\w-]{1,200}/?", url.path, re.ASCII))
@@ -101,7 +103,7 @@ class Database(Backend):
 class Blobs(Backend):
     takes_aws = True
     kind: Annotated[Literal["files", "azure-blob", "s3"], AnyCase] = "files"
-    # S3's. The secret key is the credential.
+    # These two are for S3. The secret key is in `credential`.
     access_key_id: str | None = Field(None, pattern=r"^[!-+\-.0-~]+$")
     signing_region: str = Field("us-east-1", pattern=r"^[a-z0-9-]+$")
 
@@ -120,7 +122,7 @@ class Blobs(Backend):
             data = {"signing_region": found[1]} | data
         return with_defaults(data, region=data.get("signing_region") if found else None)
 
-    def _is_whole(self) -> bool:
+    def _url_is_complete(self) -> bool:
         url = urlsplit(self.url or "")
         return bool(url.path.strip("/") or (self.kind == "s3" and re.search(r"\.s3[.-]", url.hostname or "")))
 
@@ -142,5 +144,5 @@ class Store(Table):
 
     @property
     def remote(self) -> dict[str, Backend]:
-        """By the names under which identity and the proxy know them."""
+        """The managed stores, by the names under which identity and the proxy know them."""
         return {name: each for name, each in ((DATABASE, self.database), (BLOBS, self.blobs)) if each.remote}

@@ -23,7 +23,7 @@ class Insights(Service):
         return self
 
     def parse(self, text: str) -> tuple[str, str, str]:
-        """A connection string's address, key and audience."""
+        """Return a connection string's address, key and audience."""
         pairs = (pair.partition("=") for pair in text.strip("\"'").split(";"))
         fields = {name.strip().lower(): value.strip() for name, _, value in pairs}
         if not re.fullmatch(GUID, key := fields.get("instrumentationkey", "").lower()):
@@ -31,13 +31,14 @@ class Insights(Service):
         # Without one, the exporter's default is a global address, which no region could be declared for.
         if not fields.get("ingestionendpoint"):
             raise ValueError("has no IngestionEndpoint. Copy the whole string from the resource's overview")
-        self.check_transport("connection_string", url := checked_url(fields["ingestionendpoint"]))
+        url = checked_url(fields["ingestionendpoint"])
+        self.check_transport("connection_string", url)
         given = isinstance(self.credential, Entra) and self.credential.audience
         return url, key, given or fields.get("aadaudience") or "https://monitor.azure.com/"
 
 
 class Telemetry(Service):
-    """The keys of a service are for `otlp_endpoint`."""
+    """`credential`, `ca_file` and the other keys of a Service apply to `otlp_endpoint`."""
 
     otlp_endpoint: Url | None = None
     application_insights: Insights | None = None
@@ -61,5 +62,5 @@ class Telemetry(Service):
         return bool(self.otlp_endpoint or self.application_insights)
 
     def told(self, compartment: str) -> dict[str, object]:
-        """What a compartment needs to know of it, even one that gets no other settings."""
+        """Return the telemetry settings that every compartment is given."""
         return {"compartment": compartment, "exported": self.on, "as_json": self.log_format == "json"}

@@ -96,7 +96,7 @@ class Compartment:
         return await self.watchdog.fault() or await watchdog.ending(self._process)
 
     async def stop(self) -> None:
-        """Returns when every process of the compartment is gone."""
+        """Return only when every process of the compartment is gone."""
         if not self._starting:
             with suppress(BulkheadError, TimeoutError):
                 await asyncio.wait_for(self.peer.ask(Stop()), 2)

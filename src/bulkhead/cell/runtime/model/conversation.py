@@ -58,13 +58,13 @@ def _text(part: UserPromptPart) -> str:
 
 
 def writes_a_tool_call(text: str, tools: list[str]) -> bool:
-    """Such a call is never run: the model may only be quoting a log, which anyone can write to."""
+    """Whether a reply spells a tool call as text. That is never run, since the model may only be quoting a log."""
     names = f"({'|'.join(tools)})"
     return any(re.search(rf"(?m)^ *{spelling.replace('NAME', names)}", text) for spelling in _SPELLINGS)
 
 
 def without_newest_data(messages: list[ModelMessage]) -> list[ModelMessage]:
-    """Withholds the results and attachments that came since the model's last reply. A question's own words stay."""
+    """Withhold the results and attachments that came since the model's last reply. A question's own words stay."""
     return _withhold(messages, own_words=False)
 
 

@@ -64,11 +64,9 @@ def is_recoverable(error: Exception) -> bool:
 
 
 def wants_other_api(error: Exception, api: Api, settings: agent.Model) -> bool:
-    if (
-        api == "messages"
-        or not isinstance(error, exceptions.ModelHTTPError)
-        or error.status_code not in (400, 404, 405)
-    ):
+    if api == "messages" or not isinstance(error, exceptions.ModelHTTPError):
+        return False
+    if error.status_code not in (400, 404, 405):
         return False
     if api == "chat":
         return bool(_WANTS_RESPONSES.search(_said(error)))
@@ -118,7 +116,7 @@ def filtered(settings: agent.Model) -> Filtered:
 
 
 def retirement(profile: Json) -> str:
-    """A sentence about a model that its provider has given an end date, by the library's table."""
+    """Return a warning if the library's table says that the provider has deprecated the model."""
     if not (notice := profile.get("deprecation")):
         return ""
     when = f", with {notice.retirement_date} as its last day" if notice.retirement_date else ""
@@ -141,9 +139,9 @@ def _advice(error: Exception, api: Api, settings: agent.Model) -> str:
     if _LACKS_TOOLS.search(said) and not _WANTS_RESPONSES.search(said):
         return TOOL_ADVICE
     if _names_the_model(error, settings):
-        return "Check model.name." + (
-            " On Azure it is the deployment's." if settings.provider == "azure-openai" else ""
-        )
+        if settings.provider == "azure-openai":
+            return "Check model.name. On Azure it is the deployment's."
+        return "Check model.name."
     if wants_other_api(error, api, settings):
         other = "responses" if api == "chat" else "chat"
         return f'Check model.base_url, or set model.api to "{other}".'
@@ -190,7 +188,7 @@ def _from_template(error: Exception) -> bool:
 
 
 def _details(error: Exception) -> Json:
-    """The error object in a reply's body. Gemini puts it in a list."""
+    """Return the error object in a reply's body. Gemini puts it in a list."""
     body = getattr(error, "body", None)
     if isinstance(body, list) and body:
         body = body[0]

@@ -153,7 +153,7 @@ class Requests(WrapperModel):
     async def _traced(
         self, api: Api, streams: bool, messages: list[ModelMessage], parameters: ModelRequestParameters
     ) -> ModelResponse:
-        """One attempt, in a span by OpenTelemetry's GenAI conventions. No message is recorded."""
+        """Make one attempt, in a span that follows OpenTelemetry's GenAI conventions. No message is recorded."""
         settings = self._client.settings
         asked = {
             "gen_ai.operation.name": "chat",
@@ -213,7 +213,7 @@ class Requests(WrapperModel):
         self._used.add(usage.input_tokens - usage.cache_read_tokens, usage.cache_read_tokens, usage.output_tokens, cost)
 
     def _cost(self, reply: ModelResponse) -> float | None:
-        """In US dollars. It goes by the server's address, since a local model can have any name."""
+        """Return the cost in US dollars. The price goes by the server, since a local model can have any name."""
         if reply.usage.cost is not None:  # OpenRouter says what it charged.
             return float(reply.usage.cost)
         settings = self._client.settings

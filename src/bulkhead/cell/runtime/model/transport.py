@@ -88,7 +88,7 @@ class _Events(httpx2.AsyncByteStream):
 
 
 def _from_whole_reply(request: httpx2.Request, body: bytes) -> httpx2.Response:
-    """For a 200 that is no stream: an error in disguise, or the reply of a server that does not stream."""
+    """Convert a 200 that is not a stream. It holds an error, or the reply of a server that does not stream."""
     try:
         reply = json.loads(body)
     except ValueError:
