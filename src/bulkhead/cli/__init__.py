@@ -5,15 +5,19 @@ that command is used. A module such as `init_azure.py` is a part of the command 
 holds what several commands use.
 """
 
+import gc
 import sys
 
 
 def main() -> None:
     # Nothing else is imported before this, so that Ctrl-C is quiet from the start.
     try:
+        gc.set_threshold(50_000)  # Most of a command's objects come from imports, and are not garbage.
         _run()
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()  # Python would otherwise walk them all as it exits.
 
 
 def _run() -> None:

@@ -41,7 +41,7 @@ def ask(
     }
     if connectors:
         question["connectors"] = connectors
-    session = open_session(context)
+    session = open_session(context, expect_question=True)
     if not words.strip():
         raise BulkheadError('Ask something: bulkhead ask "why is checkout down?"')
     warn_if_stale(session)

@@ -37,7 +37,7 @@ def chat(
 ) -> None:
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise BulkheadError("`bulkhead chat` needs a terminal. In a script, use `bulkhead ask`.")
-    session = open_session(context)
+    session = open_session(context, expect_question=True)
     person = session.get("/whoami")
     check_role(person["name"], person["role"], "user")
     warn_if_stale(session)

@@ -1,7 +1,7 @@
 """The top of `agent.toml`."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
@@ -24,6 +24,9 @@ from bulkhead.config.slack import Slack
 from bulkhead.config.stores import Store
 from bulkhead.config.telemetry import Telemetry
 from bulkhead.connectors.base.kind import variable
+
+if TYPE_CHECKING:
+    from bulkhead.connectors.kubernetes.settings import KubernetesConnector
 
 _SMALLEST_VM = 384
 _PROVIDERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
@@ -208,6 +211,11 @@ class Agent(Table):
         return url.hostname, url.port
 
     @property
+    def clusters(self) -> "dict[str, KubernetesConnector]":
+        found = {name: connector for name, connector in self.connectors.items() if connector.kind == "kubernetes"}
+        return cast("dict[str, KubernetesConnector]", found)
+
+    @property
     def remote_mcp(self) -> list[str]:
         return [name for name, connector in self.connectors.items() if connector.kind == "mcp"]
 
@@ -269,7 +277,7 @@ class Agent(Table):
 
     @model_validator(mode="after")
     def _names_fit(self) -> Self:
-        clusters = [name for name, connector in self.connectors.items() if connector.kind == "kubernetes"]
+        clusters = list(self.clusters)
         variables: dict[str, str] = {}
         for name, connector in self.connectors.items():
             _check_name("connectors", name)

@@ -2,6 +2,7 @@ import gc
 
 gc.disable()  # Until `startup.run` has started it.
 
+import asyncio
 import os
 from collections.abc import Coroutine
 from pathlib import Path
@@ -117,6 +118,9 @@ async def start(settings: StartRuntime) -> rpc.Handlers:
             _run_for_life(Retention(config.retention, store, threads, incidents, reviews).run())
         if config.model:
             _run_for_life(reflect(insights, threads, investigator, budget), retries.watch(investigator.check_model))
+    if os.environ.get("BULKHEAD_EXPECT_QUESTION"):
+        # The model's libraries load while the gateway starts. This waits until `startup.run` has set the collector up.
+        asyncio.get_running_loop().call_soon(investigator.warm_up)
     return {**upkeep, **backup.handlers(), CheckModel: lambda _: investigator.check_model()}
 
 

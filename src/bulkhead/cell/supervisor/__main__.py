@@ -1,12 +1,16 @@
-"""python -m bulkhead.cell.supervisor DIR [--temporary], where a temporary cell's first client is on standard input."""
+"""python -m bulkhead.cell.supervisor DIR [--temporary [--expect-question]]
+
+A temporary cell's first client is on standard input, and `--expect-question` says that it is about to ask one.
+"""
 
 import gc
+import os
 
 gc.disable()  # Importing makes little garbage, and looking for it would take a tenth of the time.
+os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # The search for them reads the metadata of every package.
 
 import asyncio
 import logging
-import os
 import resource
 import socket
 import sys
@@ -20,10 +24,11 @@ from bulkhead.common.text.safe import visible
 
 
 async def main() -> None:
-    temporary = sys.argv[2:] == ["--temporary"]
+    temporary, expect_question = "--temporary" in sys.argv[2:], "--expect-question" in sys.argv[2:]
     status = 0
     try:
-        await Supervisor(Home.at(Path(sys.argv[1])), temporary).run(socket.socket(fileno=0) if temporary else None)
+        supervisor = Supervisor(Home.at(Path(sys.argv[1])), temporary, expect_question)
+        await supervisor.run(socket.socket(fileno=0) if temporary else None)
     except BulkheadError as error:
         print(f"Error: {visible(str(error))}", file=sys.stderr, flush=True)
         status = 1

@@ -18,7 +18,6 @@ from bulkhead.config.agent import Agent
 from bulkhead.config.hooks import matcher_warnings
 from bulkhead.config.load import file_in, load
 from bulkhead.connectors import kind_class
-from bulkhead.connectors.kubernetes.settings import KubernetesConnector
 
 COMPARTMENTS = ("runtime", "gateway", "proxy", "identity", "sandbox")
 _WITH_STATE = ("runtime", "proxy", "identity")
@@ -72,8 +71,8 @@ def guest_settings(sandbox: backend.Backend, number: int) -> Json:
 
 
 class CellSetup:
-    def __init__(self, home: Home) -> None:
-        self.home = home
+    def __init__(self, home: Home, *, expect_question: bool = False) -> None:
+        self.home, self._expect_question = home, expect_question
         self.config_mtime = file_in(home.directory).stat().st_mtime_ns
         self.config: Agent = load(home.directory)
         self.sources = Sources(self.config, home.directory)
@@ -87,7 +86,8 @@ class CellSetup:
         self.skills = skills.load(home.directory, self.config, self._hidden)
         self._hooks = skills.hook_scripts(self.config, self._hidden)
         needed = {name for each in self.config.connectors.values() for name in kind_class(each.kind).programs}
-        plugin_paths = [path for cluster in self._clusters for path in (*cluster.exec_paths, *cluster.exec_cache_paths)]
+        clusters = self.config.clusters.values()
+        plugin_paths = [path for cluster in clusters for path in (*cluster.exec_paths, *cluster.exec_cache_paths)]
         az = plugins.az_home()  # It is only a program, and both kubelogin and calls may need it.
         plugin_paths = [path for path in plugin_paths if path != az]
         self.backend = backend.prepare(
@@ -156,12 +156,15 @@ class CellSetup:
         seen, extra = visible_files.VisibleFiles(), []
         env = seen.add_network() if name in _WITH_NETWORK else {}
         seen.must_hide(self._hidden, f"The {name}")
+        if name == "runtime" and self._expect_question:
+            env["BULKHEAD_EXPECT_QUESTION"] = "1"
         if name == "sandbox":
             for program in self.backend.programs:
                 seen.add_program(program)
             extra = self.backend.arguments
         if name == "identity":
-            for cluster in self._clusters:
+            clusters = self.config.clusters.values()
+            for cluster in clusters:
                 seen.add(*cluster.exec_paths)
                 extra += (word for path in cluster.exec_cache_paths for word in ("--bind-try", str(path), str(path)))
             for server in self.sources.secrets.servers.values():
@@ -175,11 +178,7 @@ class CellSetup:
                     seen.add_program(Path(secret.process[0]))
                     seen.add(Path("/etc/passwd"), *map(Path, secret.process_paths))
             caches = visible_files.VisibleFiles()
-            caches.add(*(path for cluster in self._clusters for path in cluster.exec_cache_paths))
+            caches.add(*(path for cluster in clusters for path in cluster.exec_cache_paths))
             for each in (seen, caches):
                 each.must_hide([self.home.state, *filter(None, [self.keys.file])], "A credential plugin")
         return seen, env, extra
-
-    @property
-    def _clusters(self) -> list[KubernetesConnector]:
-        return [each for each in self.config.connectors.values() if isinstance(each, KubernetesConnector)]

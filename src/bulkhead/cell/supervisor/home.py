@@ -70,7 +70,8 @@ class Home:
         return True
 
     def supervisor_command(self) -> list[str]:
-        return [sys.executable, "-P", "-m", "bulkhead.cell.supervisor", str(self.directory)]
+        """Without columns in its tracebacks, the supervisor takes less memory."""
+        return [sys.executable, "-P", "-X", "no_debug_ranges", "-m", "bulkhead.cell.supervisor", str(self.directory)]
 
     def prepare(self) -> None:
         try:

@@ -8,13 +8,16 @@ import secrets
 import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bulkhead.cell.supervisor.home import Home
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.types import Json
 from bulkhead.config.base import Source
 from bulkhead.config.load import read_text
-from bulkhead.store.seal import Seal
+
+if TYPE_CHECKING:
+    from bulkhead.store.seal import Seal
 
 FORMAT = 1
 _SHORTEST = 32
@@ -77,13 +80,13 @@ def unlock(home: Home, source: Source | None, agent: str | None = None) -> Keys:
     if not stamp:
         settle(home, keys)
     elif "previous" in stamp:
-        previous = Seal(keys.derive("previous")).open(home.stamp.name, bytes.fromhex(stamp["previous"])).decode()
+        previous = _seal_for_previous(keys).open(home.stamp.name, bytes.fromhex(stamp["previous"])).decode()
         return replace(keys, previous=Keys(agent, None, previous))
     return keys
 
 
 def rotate(home: Home, source: Source | None, output: Path | None) -> Path | None:
-    """Begins a rotation, and returns where the old key is kept.
+    """Begin a rotation, and return where the old key is kept.
 
     The stamp first learns of the new key, and holds the old one sealed under it. Until the key's file is replaced
     nothing has changed, and from then on a cell that starts has both keys, and ends the work.
@@ -96,7 +99,7 @@ def rotate(home: Home, source: Source | None, output: Path | None) -> Path | Non
         if output and output.exists():
             raise BulkheadError(f"{output} exists. Name a new file.", "conflict")
         new = replace(old, master=secrets.token_hex(32))
-        sealed = Seal(new.derive("previous")).close(home.stamp.name, old.master.encode()).hex()
+        sealed = _seal_for_previous(new).close(home.stamp.name, old.master.encode()).hex()
         _write_stamp(home, _read_stamp(home) | {"next": {"key_check": new.derive("check"), "previous": sealed}})
         if output or not old.file:
             write_private(output or Path(), f"{new.master}\n")
@@ -106,6 +109,12 @@ def rotate(home: Home, source: Source | None, output: Path | None) -> Path | Non
         write_private(kept, f"{old.master}\n")
         write_private(old.file.resolve(), f"{new.master}\n")
         return kept
+
+
+def _seal_for_previous(keys: Keys) -> "Seal":
+    from bulkhead.store.seal import Seal  # Its library is large, and only a rotation needs it here.
+
+    return Seal(keys.derive("previous"))
 
 
 def settle(home: Home, keys: Keys) -> None:

@@ -35,8 +35,8 @@ log = logging.getLogger(__name__)
 
 
 class Supervisor:
-    def __init__(self, home: Home, temporary: bool) -> None:
-        self._home, self._temporary = home, temporary
+    def __init__(self, home: Home, temporary: bool, expect_question: bool) -> None:
+        self._home, self._temporary, self._expect_question = home, temporary, expect_question
         self._token = f"bh_{secrets.token_urlsafe(32)}"
         self._cell: Cell | None = None
         self._failure: BulkheadError | None = None
@@ -76,9 +76,8 @@ class Supervisor:
         self._tasks.start(self._keep_sockets()).add_done_callback(lambda _: self._broken.set())
         async with self._changing:
             await self._apply(self._read_setup())
-            if (
-                self._cell and not self._temporary and sys.stderr.isatty()
-            ):  # The link signs the owner in, so a log must not get it.
+            # The link signs the owner in, so a log must not get it.
+            if self._cell and not self._temporary and sys.stderr.isatty():
                 code = await self._cell.compartments["identity"].peer.ask(MakeOwnerLink())
                 print(f"Open the console: {self._cell.setup.config.url}/sign-in?code={code}", file=sys.stderr)
         await self._broken.wait()
@@ -143,7 +142,7 @@ class Supervisor:
         if self._home.restoring.exists():
             raise BulkheadError("A restore has not ended. Run `bulkhead restore` again, or move state/ away.")
         try:
-            setup = CellSetup(self._home)
+            setup = CellSetup(self._home, expect_question=self._expect_question)
         except OSError as error:
             raise BulkheadError(f"Cannot use {error.filename}: {error.strerror}.") from None
         if setup.sources.problems and not self._temporary:

@@ -4,6 +4,7 @@ import re
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import urlsplit
 
 from bulkhead.cell.messages.proxy_identity import Endpoint
@@ -42,10 +43,12 @@ from bulkhead.config.oncall import Channel, Signer
 from bulkhead.config.slack import Slack
 from bulkhead.config.stores import Backend
 from bulkhead.config.telemetry import Insights
-from bulkhead.connectors.kubernetes.settings import KubernetesConnector
+
+if TYPE_CHECKING:
+    from bulkhead.connectors.kubernetes.settings import KubernetesConnector
 
 # The tables of agent.toml that name a secret.
-SecretTable = Service | KubernetesConnector | Oidc | Signer | Network | Slack
+SecretTable: TypeAlias = "Service | KubernetesConnector | Oidc | Signer | Network | Slack"
 
 # The extra that a store needs, a module of that, and the audience of its Entra tokens.
 _STORES = {
@@ -75,8 +78,9 @@ def secret_tables(config: Agent) -> dict[str, SecretTable]:
     tables: dict[str, SecretTable | None] = {
         name: each
         for name, each in config.connectors.items()
-        if isinstance(each, Service | KubernetesConnector) and not getattr(each, "via", None)
+        if isinstance(each, Service) and not getattr(each, "via", None)
     }
+    tables |= config.clusters
     tables |= {MODEL: config.model, OIDC: config.oidc, NETWORK: config.network, **config.store.remote}
     tables[OTLP] = config.telemetry if config.telemetry.url else None
     tables[INSIGHTS] = config.telemetry.application_insights
@@ -111,10 +115,10 @@ class TableReader:
             token = table.bot_token if self._name == SLACK_BOT else table.app_token
             authentication = build_authentication(self.files, Static(file=token.file, env=token.env), self._key)
             endpoint = Endpoint(table.url, self.files.ca(table.ca_file, "slack"))
-        elif isinstance(table, KubernetesConnector):
-            endpoint, authentication = self._cluster(table)
-        else:
+        elif isinstance(table, Service):
             endpoint, authentication = self._service(table)
+        else:
+            endpoint, authentication = self._cluster(table)
         if sign_in := getattr(table, "sign_in", None):
             application = build_secret(self.files, sign_in, f"{self._key}.sign_in")
             assert isinstance(application, OAuthSecret | MissingSecret)
@@ -152,7 +156,7 @@ class TableReader:
         )
         return Loaded(oidc=settings, problem=value.problem if isinstance(value, MissingSecret) else None)
 
-    def _cluster(self, cluster: KubernetesConnector) -> tuple[Endpoint, Authentication]:
+    def _cluster(self, cluster: "KubernetesConnector") -> tuple[Endpoint, Authentication]:
         with self.files.about(f"{self._key}.kubeconfig"):
             # A `kubectl config use-context` on the host must not give a running agent another user's rights.
             name = self._context or cluster.context

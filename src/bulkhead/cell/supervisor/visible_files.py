@@ -39,12 +39,12 @@ class VisibleFiles:
         self.add_program(Path(sys.executable))
 
     def shows(self, path: Path) -> bool:
-        return any(path.is_relative_to(shown) for shown in (*self.mounts, *self.links))
+        return any(_within(path, shown) for shown in (*self.mounts, *self.links))
 
     def add(self, *paths: Path) -> None:
         for path in (Path(os.path.normpath(path)) for path in paths):
             if path.exists() and not self.shows(path):
-                self.mounts = [*(mount for mount in self.mounts if not mount.is_relative_to(path)), path]
+                self.mounts = [*(mount for mount in self.mounts if not _within(mount, path)), path]
 
     def add_program(self, path: Path) -> None:
         """Add a program, and every symbolic link on the way to it."""
@@ -64,9 +64,11 @@ class VisibleFiles:
         return env
 
     def must_hide(self, secrets: Iterable[Path], whom: str) -> None:
+        real_mounts = {mount: mount.resolve() for mount in self.mounts}
         for secret in secrets:
-            for mount in self.mounts:
-                if secret.resolve().is_relative_to(mount.resolve()):
+            real_secret = secret.resolve()
+            for mount, real_mount in real_mounts.items():
+                if _within(real_secret, real_mount):
                     raise BulkheadError(
                         f"{whom} would see {mount}, and so {secret}, which it must not. Move that elsewhere, or name "
                         "narrower paths in agent.toml."
@@ -74,7 +76,7 @@ class VisibleFiles:
 
     def arguments(self, root: str = "") -> list[str]:
         mounts = [("--ro-bind", str(path), root + str(path)) for path in self.mounts]
-        shadowed = [link for link in self.links if any(link.is_relative_to(mount) for mount in self.mounts)]
+        shadowed = [link for link in self.links if any(_within(link, mount) for mount in self.mounts)]
         links = [("--symlink", str(to), root + str(link)) for link, to in self.links.items() if link not in shadowed]
         # The folders that bubblewrap makes on its own are closed to the unprivileged user that root's calls run as.
         parents = sorted({parent for path in (*self.mounts, *self.links) for parent in path.parents[:-1]})
@@ -104,6 +106,11 @@ def python_env() -> dict[str, str]:
     """Return the PYTHONPATH that finds Bulkhead and its libraries, if they are outside Python's prefix."""
     outside = [path for path in (_package().parent, *_libraries()) if not path.is_relative_to(sys.prefix)]
     return {"PYTHONPATH": os.pathsep.join(map(str, dict.fromkeys(outside)))} if outside else {}
+
+
+def _within(path: Path, folder: Path) -> bool:
+    """Like `Path.is_relative_to`, which since Python 3.12 is slow enough to add a tenth of a second to each start."""
+    return path.parts[: len(folder.parts)] == folder.parts
 
 
 def _package() -> Path:

@@ -29,15 +29,16 @@ OnlyConnectors = Annotated[
 ]
 
 
-def open_session(context: Context, *, start: bool = True) -> "Client":
+def open_session(context: Context, *, start: bool = True, expect_question: bool = False) -> "Client":
     """Connect to the agent at BULKHEAD_URL, or else to the one that `-C` names, until the command ends.
 
-    If no cell is running in that directory, a temporary one is started, unless `start` is false.
+    If no cell is running in that directory, a temporary one is started, unless `start` is false. With
+    `expect_question`, that cell loads the model's libraries as it starts.
     """
-    return context.with_resource(choose_session(context, start=start))
+    return context.with_resource(choose_session(context, start=start, expect_question=expect_question))
 
 
-def choose_session(context: Context, *, start: bool = True) -> "Client":
+def choose_session(context: Context, *, start: bool = True, expect_question: bool = False) -> "Client":
     """Return a client that has not connected yet. Each kind loads an HTTP client, which `--help` does not need."""
     if os.environ.get("BULKHEAD_URL"):
         source = context.find_root().get_parameter_source("directory")
@@ -51,4 +52,4 @@ def choose_session(context: Context, *, start: bool = True) -> "Client":
         raise BulkheadError("An agent runs only on Linux. Set BULKHEAD_URL and BULKHEAD_TOKEN to use one from here.")
     from bulkhead.cli.shared.session import Session
 
-    return Session(context.obj, start=start)
+    return Session(context.obj, start=start, expect_question=expect_question)

@@ -36,8 +36,8 @@ class NotRunning(BulkheadError):
 class Session(Client):
     """A client of one cell's API and supervisor, through their sockets in the agent's directory."""
 
-    def __init__(self, directory: Path, *, start: bool = True) -> None:
-        self._start, self._token = start, given_token()
+    def __init__(self, directory: Path, *, start: bool = True, expect_question: bool = False) -> None:
+        self._start, self._expect_question, self._token = start, expect_question, given_token()
         self._hint = " For an agent on another machine, set BULKHEAD_URL beside BULKHEAD_TOKEN." if self._token else ""
         try:
             self.home = Home.at(directory)
@@ -152,6 +152,8 @@ class Session(Client):
             if log.tell() > _MAX_LOG:
                 log.truncate(0)
             command = [*self.home.supervisor_command(), "--temporary"]
+            if self._expect_question:
+                command.append("--expect-question")
             self._process = subprocess.Popen(
                 command, stdin=theirs.fileno(), stdout=log, stderr=log, start_new_session=True
             )
