@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, GetPydanticSchema, SerializeAsAny, ValidationInfo, model_validator
 
 from bulkhead.common.addresses import Reach, literal_reach
 from bulkhead.common.types import EntraKind
@@ -160,7 +160,9 @@ def _by_kind(data: Any, info: ValidationInfo) -> AnyCredential:
     return _KINDS[kind].model_validate(data | {"kind": kind}, context=info.context)
 
 
-Credential = Annotated[SerializeAsAny[AnyCredential], BeforeValidator(_by_kind)]
+# `_by_kind` has checked the value, so its schema is only that of the base class. A kind's own is built if it is used.
+_AS_SOURCE = GetPydanticSchema(lambda _, schema_of: schema_of(Source))
+Credential = Annotated[AnyCredential, _AS_SOURCE, SerializeAsAny(), BeforeValidator(_by_kind)]
 
 
 class Service(Table):

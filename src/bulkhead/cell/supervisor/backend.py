@@ -8,7 +8,7 @@ from pathlib import Path
 
 import bulkhead
 from bulkhead.cell.messages.sandbox_settings import Machine, Settings
-from bulkhead.cell.sandbox import layout, microvm
+from bulkhead.cell.sandbox import layout
 from bulkhead.cell.supervisor import image_manifest, visible_files
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.limits import MIB
@@ -17,8 +17,8 @@ from bulkhead.config.agent import Sandbox
 
 _USUAL_PROGRAMS = ("curl", "git", "jq", "rg")
 _QEMU = "qemu-system-x86_64"
-# What QEMU takes beside the VM's own memory.
-_QEMU_MIB = 256 + microvm.TCG_CACHE_MIB
+# What QEMU takes beside the VM's own memory and its cache of translated code.
+_QEMU_MIB = 256
 _ENV = {
     "HOME": "/tmp",
     "LANG": "C.UTF-8",
@@ -113,6 +113,8 @@ def _image_root(image: Path, extra: visible_files.VisibleFiles, hidden: set[Path
 
 
 def _micro_vm(settings: Sandbox, needed: set[str]) -> Backend:
+    from bulkhead.cell.sandbox import microvm  # Most agents have no micro VM, and are spared its imports.
+
     assert settings.image
     if (architecture := os.uname().machine) != "x86_64":
         raise BulkheadError(f'The micro VM is for x86_64, and this is {architecture}. Use backend = "namespaces".')
@@ -129,7 +131,7 @@ def _micro_vm(settings: Sandbox, needed: set[str]) -> Backend:
         arguments,
         _guest(settings, "/usr/bin/bwrap", _image_env([]), []),
         [Path(qemu).absolute()],
-        (settings.memory_mib + _QEMU_MIB) * MIB,
+        (settings.memory_mib + _QEMU_MIB + microvm.TCG_CACHE_MIB) * MIB,
         Machine(str(Path(qemu).absolute()), settings.accel, settings.cpus, settings.memory_mib, *image_manifest.FILES),
         _missing_programs(settings.image, needed),
     )

@@ -4,7 +4,7 @@ import re
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 from urllib.parse import urlsplit
 
 from bulkhead.cell.messages.proxy_identity import Endpoint
@@ -76,11 +76,10 @@ class Loaded:
 def secret_tables(config: Agent) -> dict[str, SecretTable]:
     """Return the tables that may name a secret, under the names by which identity knows them."""
     tables: dict[str, SecretTable | None] = {
-        name: each
+        name: cast(SecretTable, each)
         for name, each in config.connectors.items()
-        if isinstance(each, Service) and not getattr(each, "via", None)
+        if (isinstance(each, Service) or each.kind == "kubernetes") and not getattr(each, "via", None)
     }
-    tables |= config.clusters
     tables |= {MODEL: config.model, OIDC: config.oidc, NETWORK: config.network, **config.store.remote}
     tables[OTLP] = config.telemetry if config.telemetry.url else None
     tables[INSIGHTS] = config.telemetry.application_insights
