@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,23 @@ def test_a_temporary_cell_is_shared_and_ends_with_its_last_client(make, ordinary
     for number, client in enumerate(clients):
         assert client.communicate(f"client {number}")[0] == f"client {number}"
     until(lambda: not alive(family), 2)
+
+
+def test_a_cell_that_is_started_for_a_question_loads_the_models_client_before_it_is_asked(make, model):
+    agent = make(model.table(), cold=True)
+    code = """
+import pathlib, sys
+from bulkhead.cli.shared.session import Session
+with Session(pathlib.Path(sys.argv[1]), expect_question=True):
+    print(flush=True)
+    sys.stdin.read()
+"""
+    command = [sys.executable, "-c", code, agent.directory]
+    with subprocess.Popen(command, env=agent.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+        assert client.stdout.readline() == b"\n"
+        libraries = Path(f"/proc/{agent.pids()['runtime']}/maps")
+        until(lambda: "/jiter/" in libraries.read_text(), 100)  # Only the providers' SDKs use this parser.
+    assert not model.received
 
 
 def test_up_takes_over_from_a_temporary_cell_and_its_client_is_told(make, model):
