@@ -101,24 +101,15 @@ class Database:
                 pass
         return rows
 
-    def execute_uncounted(self, sql: str, *parameters: Any) -> None:
-        """Commit one statement cheaply. It survives a crash of the process, but the mark does not count it."""
-        self._sync_commits(False)
-        with self._explained():
-            self._connection.execute(sql, parameters)
-
-    def _sync_commits(self, durable: bool) -> None:
-        if durable != self._durable:
-            self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            self._durable = durable
-
     @contextmanager
     def transaction(self, *, durable: bool = True, on_commit: Callable[[], None] = lambda: None) -> Iterator[None]:
         """Every commit survives a crash of the process. A durable one survives a power cut too.
 
         This also raises if the commit was made and its mark could not be written. `on_commit` has been called by then.
         """
-        self._sync_commits(durable)
+        if durable != self._durable:
+            self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
         self.execute("BEGIN IMMEDIATE")
         try:
             yield

@@ -85,10 +85,6 @@ class Process(Database, Dialer):
         self.step()
         return super().execute(sql, *parameters)
 
-    def execute_uncounted(self, sql, *parameters):
-        self.step()
-        super().execute_uncounted(sql, *parameters)
-
     async def ask(self, message):
         return Credential()
 

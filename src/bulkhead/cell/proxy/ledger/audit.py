@@ -49,14 +49,17 @@ class Audit:
     async def note_ahead(self, event: str, **fields: object) -> None:
         """Add an entry that outlasts a crash of the proxy once this returns. Those made together share one commit.
 
-        It waits in a table with no index, so a commit encrypts one page and not one for each index.
+        It waits in a table with no index, so a commit need not encrypt a page for each index.
         """
         self.check()
         self.note(event, **fields)
         await asyncio.sleep(0)
         if entries := self._waiting[self._kept_ahead :]:
-            self.db.execute_uncounted("INSERT INTO audit_ahead VALUES (?)", "\n".join(entries))
-            self._kept_ahead = len(self._waiting)
+            with self.db.transaction(durable=False, on_commit=self._all_kept_ahead):
+                self.db.execute("INSERT INTO audit_ahead VALUES (?)", "\n".join(entries))
+
+    def _all_kept_ahead(self) -> None:
+        self._kept_ahead = len(self._waiting)
 
     def check(self) -> None:
         """Raise if the log cannot be written, because what cannot be recorded must not be done."""
