@@ -5,7 +5,7 @@ from bulkhead.connectors.loki import Options
 
 
 class LokiConnector(Correctable):
-    tenant: str | None = Field(None, pattern=r"^[!-~]{1,2000}$")
+    tenant: str | None = Field(None, pattern=r"^[!-~]+$", max_length=2000)
 
     def options(self) -> Options:
         return Options(self.tenant)

@@ -8,7 +8,7 @@ from bulkhead.connectors.shared.audiences import with_audience
 
 
 class PrometheusConnector(Correctable):
-    tenant: str | None = Field(None, pattern=r"^[!-~]{1,2000}$")
+    tenant: str | None = Field(None, pattern=r"^[!-~]+$", max_length=2000)
 
     @model_validator(mode="before")
     @classmethod
