@@ -29,7 +29,7 @@ COMMANDS = {
     "chat": "Hold a conversation in the terminal.",
     "triage": "Find and rank faults, with no model, changing nothing.",
     "exec": "Run one command in the sandbox.",
-    "mcp": "Offer the sandbox's bash, python and change tools to your own coding agent, as an MCP server on standard input.",
+    "mcp": "Offer bash, python and change to your own coding agent, as an MCP server on standard input.",
     "verify": "Check the security promises, live, against canaries.",
     "usage": "Show how many of the model's tokens were used, and their cost.",
     "login": "Sign in to a connector by OAuth, for the agent.",
