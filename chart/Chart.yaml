@@ -2,5 +2,5 @@ apiVersion: v2
 name: bulkhead
 description: A self-hosted SRE agent that can be trusted with production
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

@@ -55,6 +55,7 @@ def test_200_steps_fit_a_screen_and_hostile_words_stay_marked(cell):
     assert "Steps 1 to 200 are alike" in terminal.screen
     assert "/items/137," in terminal.screen
     assert terminal.screen.count("\n") < 50
+    assert f"bulkhead -C {cell.directory} approvals show {id} --full" in cell.run("approvals", "show", id).stdout
     assert "POST https://" in cell.run("approvals", "show", id, "--step", 137).stdout
     assert "has no step 201" in cell.fails("approvals", "show", id, "--step", 201)
     cell.deny(reason="too many")
@@ -81,6 +82,17 @@ def test_a_mistyped_token_leads_on_to_a_new_offer(cell, plan):
     assert '"for"' in call.result().stdout
 
 
+def test_a_late_yes_that_nothing_uses_says_that_nothing_was_sent(make, model, orders):
+    agent = make(model.table() + orders.connector(), orders.files).up()
+    model.play(Use("bash", {"command": post("late")}))
+    agent.ask()
+    id = agent.pending()["id"]
+    agent.down()
+    model.outage = "It is no longer needed."
+    assert f"Nothing was sent under {id}" in agent.run("approvals", "approve", id).stdout
+    assert not orders.writes
+
+
 def test_an_undo_is_found_raised_and_seen_through_with_no_cell_running(make, cluster):
     cluster.deploy("undone", "web")
     agent = make('[connectors.k]\nkind = "kubernetes"\nkubeconfig = "k"', {"k": cluster.kubeconfig(namespace="undone")})
@@ -98,6 +110,7 @@ def test_an_undo_is_found_raised_and_seen_through_with_no_cell_running(make, clu
     assert cluster.deployment("undone", "web")["spec"]["replicas"] == 0
     assert "It was applied." in agent.run("approvals", "approve", undo["id"]).stdout
     assert cluster.deployment("undone", "web")["spec"]["replicas"] == 1
+    assert "bulkhead-undo" in str(cluster.deployment("undone", "web")["metadata"]["managedFields"])
 
     terminal = Terminal(agent, "approvals", "undo", undo["id"])
     terminal.expect("Send this request?")

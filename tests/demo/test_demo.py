@@ -57,6 +57,7 @@ def test_without_a_yes_nothing_is_sent_and_the_demo_fails(make, answer):
     assert done.returncode == 1
     assert "Nothing was sent." in done.stdout
     assert "The shop is still broken" in done.stdout
+    assert "With --yes" in done.stdout
     assert "undone" not in done.stdout
 
 

@@ -4,7 +4,6 @@ import base64
 import json
 import os
 import ssl
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import httpx2
 import pytest
 import yaml
 
+from bulkhead import __version__
 from bulkhead.cell.supervisor import pod_settings
 from bulkhead.cell.supervisor.home import Home
 from bulkhead.cell.supervisor.keys import Keys, unlock, write_private
@@ -54,8 +54,7 @@ MANY = {
 def test_the_committed_chart_is_what_the_code_makes():
     for name, text in chart.templates().items():
         assert (CHART / name).read_text() == text, "run scripts/chart"
-    version = tomllib.loads((CHART.parent / "pyproject.toml").read_text())["project"]["version"]
-    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
 
 
 def comparable(objects):
@@ -95,6 +94,7 @@ def test_the_chart_and_the_command_give_the_same_objects(tmp_path, values):
         ({"noRuntimeClass": False}, "Set either runtimeClass"),
         ({"runtimeClass": "kata"}, "Set either runtimeClass"),
         ({"storageclass": "gp3"}, "storageclass"),
+        ({"config": {"sandbox": {"memory_mib": "4Gi"}}}, "memory_mib"),
         ({"generateSecrets": True}, "each run would replace the agent's keys"),
         ({"config": {"region": "westeurope"}}, "does not take config.region"),
         ({"config": {"model": {"credential": {"kind": "aws-pod-identity"}}}}, "does not take a credential"),
@@ -168,6 +168,9 @@ def test_one_install_gives_a_read_only_agent_whose_keys_outlast_upgrades_rollbac
         assert {name for name in first if renewed[name] != first[name]} == {"proxy", "sandbox", "tls"}
         assert greets(tmp_path, renewed, "proxy")
 
+        own_secrets = FEW | {"generateSecrets": False}
+        assert "would now delete them" in run("upgrade", "shop", values=own_secrets, check=False)
+
         run("uninstall", "shop")
         assert secrets() == {"master": first["master"]}
         run("install", "shop", values=FEW)
@@ -176,6 +179,12 @@ def test_one_install_gives_a_read_only_agent_whose_keys_outlast_upgrades_rollbac
         cluster.kubectl("-n", "ops", "delete", "secret", "bulkhead-shop-master")
         assert "a new key would not open" in run("upgrade", "shop", values=FEW, check=False)
         assert secrets()["runtime"] == first["runtime"]
+
+        before = secrets()
+        cure = run("upgrade", "shop", values=own_secrets, check=False).partition("First run: kubectl ")[2]
+        cluster.kubectl(*cure.splitlines()[0].split())
+        run("upgrade", "shop", values=own_secrets)
+        assert secrets() == before
 
 
 def unlocked_on_a_host(folder, secrets):

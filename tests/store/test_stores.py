@@ -203,6 +203,18 @@ def test_a_rotation_survives_a_crash_at_each_step_and_the_old_key_opens_nothing(
     assert "cannot be used" in agent.fails("threads", "list")
 
 
+def test_a_copy_from_before_a_rotation_is_told_where_its_key_is(make):
+    agent = make()
+    agent.run("memory", "add", "The standby is in Oslo.")
+    state, copy = agent.directory / "state", agent.root / "copy"
+    shutil.copytree(state, copy, ignore=shutil.ignore_patterns("run"))
+    agent.run("key", "rotate")
+    shutil.rmtree(state)
+    copy.rename(state)
+    agent.configure(agent.fails("memory", "list").partition("write in agent.toml:")[2].strip() + "\n")
+    assert "Oslo" in agent.run("memory", "list").stdout
+
+
 def test_a_key_in_a_variable_is_rotated_by_starting_with_the_new_one(make):
     agent = make('key = { env = "MASTER" }', env={"MASTER": "x" * 32})
     agent.run("memory", "add", agent.write("pool.md", "Widen the pool."))

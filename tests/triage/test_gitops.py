@@ -197,6 +197,13 @@ def test_a_rollback_that_was_reverted_is_said_and_not_offered_again(age):
     assert (found.fix, found.check, "did not last" in found.advice[-1]) == (None, None, True)
 
 
+def test_a_fix_that_a_person_had_undone_is_not_blamed_on_a_deployer_and_is_left_to_them():
+    found = top(came_back("bulkhead-undo"))
+    assert found.cause.startswith("An earlier rollback was reverted by Bulkhead's undo, and the rollout of")
+    assert (found.fix, "did not last" in str(found.advice)) == (None, False)
+    assert f"a person has had it undone. To apply it again, run `{UNDO.replace('=1', '=3')}`" in found.advice[-1]
+
+
 def test_after_argo_cd_has_reverted_a_rollback_only_one_with_a_pause_is_offered():
     estate = came_back("argocd-controller")
     app = keep(estate, gitops.application(estate.orders.deployment))

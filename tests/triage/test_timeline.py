@@ -75,6 +75,20 @@ def test_a_rollback_has_its_own_time_and_follows_the_rollout_that_it_undid(estat
     ]
 
 
+@pytest.mark.parametrize(
+    ("started", "last_written", "told"),
+    [(300, 100, [300]), (None, 100, []), (None, 300, [300])],
+    ids=["an event tells", "only its scaling down is known", "it was never scaled down"],
+)
+def test_a_rollback_that_was_reverted_does_not_get_the_time_of_the_reversal(estate, started, last_written, told):
+    app = estate.orders.rolled_out(old=(1, 3), new=(2, 4)).written_by("deployer", 100)
+    app.former["metadata"]["managedFields"] = [{"manager": "kube-controller-manager", "time": ago(last_written)}]
+    if started:
+        scaled(app, "up", 0, "from 0 to 1", started)
+        scaled(app, "down", 0, "from 1 to 0", 100)
+    assert [age for age, _, what in changes(estate) if "rolled out revision 3" in what] == told
+
+
 def test_scaling_is_a_change_but_the_first_pods_of_a_deployment_are_not(estate):
     estate.web.deployment["metadata"]["creationTimestamp"] = ago(900)
     estate.web.replica_set["metadata"]["creationTimestamp"] = ago(890)

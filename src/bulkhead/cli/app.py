@@ -10,6 +10,7 @@ from typer import Context, Exit, Option, Typer
 from typer.core import TyperCommand, TyperGroup
 from typer.main import get_group
 
+from bulkhead import __version__
 from bulkhead.cli.shared.interrupts import exit_on_interrupt
 from bulkhead.common.errors import BulkheadError
 
@@ -112,9 +113,7 @@ app = Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"bulkhead {version('bulkhead-sre')}")
+        print(f"bulkhead {__version__}")
         raise Exit
 
 

@@ -73,7 +73,8 @@ def show_approval(
     full: Annotated[bool, Option("--full", help="Show all of every step.")] = False,
 ) -> None:
     """Show its dangers, its steps and what became of them."""
-    approval = open_session(context).get("/approvals/{}", id)
+    session = open_session(context)
+    approval = session.get("/approvals/{}", id)
     chosen = next((each for each in approval["steps"] if each["number"] == step), None)
     if step is not None and chosen is None:
         raise BulkheadError(f"Approval {id} has no step {step}.")
@@ -82,7 +83,7 @@ def show_approval(
     elif chosen:
         approval_view.show_step(approval, chosen, out)
     else:
-        approval_view.show(approval, out, full=full)
+        approval_view.show(approval, out, session.command, full=full)
 
 
 @app.command()
@@ -113,7 +114,7 @@ def approve(
     elif approval["kind"] == ON_BEHALF:
         keyboard = find_keyboard()
         if keyboard is not None:
-            approval_view.show(approval, err)
+            approval_view.show(approval, err, session.command)
             credential = own_credential.by_prompt(session, approval, keyboard)
 
     # A thread that this yes wakes would stop with the temporary cell, so it is followed to its end.
@@ -126,6 +127,9 @@ def approve(
     elif thread:
         end = turn.follow(session, thread["id"], thread["events"], Approver(session))
         turn.show_end(thread["id"], end, command=session.command)
+        if session.get("/approvals/{}/progress", id)["state"] == "approved":
+            take_back = f"To take the yes back: {session.command} approvals deny {id}"
+            say((f"Nothing was sent under {id}, since it was not asked for again. {take_back}", "yellow"), console=out)
     else:
         say(f"Its call had ended, so nothing has been sent yet. {_how_to_use(approval)}", console=out)
 
@@ -175,7 +179,7 @@ def undo(context: Context, id: Id, as_json: AsJson = False) -> None:
         approver.attend(raised["id"])
         raised = session.get("/approvals/{}/progress", raised["id"])
     else:
-        approval_view.show(session.get("/approvals/{}", raised["id"]), out)
+        approval_view.show(session.get("/approvals/{}", raised["id"]), out, session.command)
     if raised["state"] == "pending":
         say(f"Nothing has been sent. To approve the undo: {how_to_approve(session, raised)}", console=out)
     elif _follow(session, raised)["state"] not in TAKEN:

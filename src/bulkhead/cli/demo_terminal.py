@@ -1,5 +1,6 @@
 """Tells the demo's incident in the terminal. Every fact in it is read from the cell, or from the shop itself."""
 
+import os
 import textwrap
 
 from bulkhead.cli import demo_alerts
@@ -65,6 +66,8 @@ def play(session: Session, shop: ShopProcess, *, yes: bool, has_model: bool) -> 
         )
     else:
         _line(f"The shop is still broken: {shop.failure_rate():.0%} of checkouts are failing.", "red", "  ✗ ")
+        if not (yes or os.isatty(0)):
+            _line("There is no terminal to ask you on. With --yes, the demo approves the change by itself.")
 
     if reversible := [each for each in report["done"] if each["undo_until"]]:
         _heading("5. It can be undone")

@@ -12,6 +12,7 @@ from typing import Literal
 
 from typer import Context, Exit, Typer
 
+from bulkhead import __version__
 from bulkhead.cell.supervisor import image_manifest, machine
 from bulkhead.cli.shared.notices import STALE
 from bulkhead.cli.shared.session import Session
@@ -72,6 +73,8 @@ def _checks(directory: Path) -> Iterator[Check]:
         with Session(directory) as session:
             report = session.supervisor("examine")
             yield "ok", stage, f"all five compartments run; the master key is in {report['key']}"
+            if (running := report.get("version", "0.1.0")) != __version__:  # That one did not tell its version.
+                yield "warn", stage, f"It still runs Bulkhead {running}, and this is {__version__}. Restart it."
             yield from _check_backend(config.sandbox)
             if session.hello["stale"]:
                 yield "warn", stage, STALE

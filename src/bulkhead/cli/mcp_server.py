@@ -6,13 +6,13 @@ Nothing here decides an approval.
 import asyncio
 import itertools
 from dataclasses import dataclass, field, replace
-from importlib.metadata import version
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp_types import CallToolResult, TextContent
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
+from bulkhead import __version__
 from bulkhead.cell import call_client
 from bulkhead.cell.messages.shared import ApprovalUpdate
 from bulkhead.cell.runtime import change_text, scratch, writes
@@ -198,7 +198,7 @@ def run(session: Client, mode: str | None, only: list[str] | None) -> None:
         if kind != "mcp" and name in (only or declared)
     ]
     instructions = _INSTRUCTIONS.format(connectors="\n".join(connectors) or "none")
-    server = MCPServer("bulkhead", version=version("bulkhead-sre"), instructions=instructions, log_level="WARNING")
+    server = MCPServer("bulkhead", version=__version__, instructions=instructions, log_level="WARNING")
     sandbox = Sandbox(session, mode, only)
     server.add_tool(sandbox.bash)
     server.add_tool(sandbox.python)

@@ -53,7 +53,7 @@ class Checkout:
             raise CheckoutError(f"no tax table named {table}")
         with self._pool:
             if not self._pool.wait_for(lambda: self.connections < self.settings["db_pool_size"], 0.02):
-                raise CheckoutError(f"timed out waiting for the db pool ({self.connections} in use)")
+                raise CheckoutError("timed out waiting for the db pool")
             self.connections += 1
         time.sleep(0.04)
         with self._pool:

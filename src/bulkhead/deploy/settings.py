@@ -126,7 +126,8 @@ class PodSettings:
         elif isinstance(value, KubernetesConnector):
             self._cluster(value, moved, where)
         if getattr(value, "via", None) and getattr(value, "via", None) == self.own_cluster:
-            self.warnings.append(f"{where}.via: the ServiceAccount may not use services/proxy. Give the Service's url.")
+            cure = "Give the Service's url, with private = true, and plain_http = true if it has no TLS."
+            self.warnings.append(f"{where}.via: the ServiceAccount may not use services/proxy. {cure}")
 
     def _from_node(self, credential: AwsInstanceRole | AwsPodIdentity, moved: Json, where: str) -> None:
         url = urlsplit(credential.url)

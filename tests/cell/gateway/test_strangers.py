@@ -78,6 +78,8 @@ def test_failed_sign_ins_are_recorded_in_few_entries_and_a_good_token_still_work
     entries = [each for each in agent.get("/audit", event="access") if each["action"] == "failed_sign_in"]
     assert [each["about"].partition(",")[0] for each in entries] == ["token"]
     assert "From 127.0.0.1: a sign-in failed." in agent.logs
+    assert agent.client("guess").post("/alerts/alertmanager", json={}).status_code == 401
+    assert "From 127.0.0.1: an alert was refused for its token or signature." in agent.logs
 
 
 def test_with_a_ledger_that_cannot_be_written_nobody_is_added_and_a_token_is_still_revoked(agent):

@@ -188,7 +188,10 @@ def test_the_model_is_told_the_time_and_what_leaves_the_sandbox_and_what_was_app
     instructions, question = (each["content"] for each in model.received[0].json["messages"])
     assert began <= datetime.fromisoformat(re.search(r"The time is (\S+)\.", question)[1]) <= datetime.now(UTC)
     assert "No triage script ran" in question
-    assert re.search(r"psql.* fail here even when the service is healthy", instructions)
+    assert re.search(
+        r"a database or any other address that is not listed below fail here even when the service is healthy",
+        instructions,
+    )
     assert re.search(rf"\[Approval a-\w+ \(write\): done\..* The request: {re.escape(summary)}\]", model.results[0])
 
 

@@ -304,6 +304,15 @@ def test_a_duration_is_absent_when_that_did_not_happen(ledger, resolved, missing
     assert f"Time to {missing.pop()}" not in PostMortem(made).markdown()
 
 
+def test_a_check_that_passed_is_not_left_standing_after_an_undo():
+    record = incident((0, "opened"), (7, "resolved", "its sender"), (11, "reopened"))
+    ledger = [change(), change("a-2", asked=8, decided=8, sent=9, undoes="a-1")]
+    page = PostMortem(told(record, (fixed()[0], ledger))).markdown()
+    assert re.search(r"It passed \(.*\)\. That was before the undo\.", page)
+    assert "It had fired again once since the undo was sent." in page
+    assert "before the undo" not in PostMortem(told(record, fixed())).markdown()
+
+
 def test_a_group_recovers_with_its_last_alert():
     leader = incident((0, "opened"), (8, "resolved", "its sender"))
     members = [incident((1, "opened"), (1, "joined", "i-1"), id=f"i-m{n}", title=f"Alert {n}") for n in range(500)]

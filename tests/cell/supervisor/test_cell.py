@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from bulkhead import __version__
 from tests.rig.model import bash
 from tests.rig.programs import descendants, processes, running, until
 from tests.rig.stores import connect, key_file, on_disk
@@ -38,6 +39,7 @@ def test_a_temporary_cell_is_shared_and_ends_with_its_last_client(make, ordinary
 
 def test_a_cell_that_is_started_for_a_question_loads_the_models_client_before_it_is_asked(make, model):
     agent = make(model.table(), cold=True)
+    model.play()
     code = """
 import pathlib, sys
 from bulkhead.cli.shared.session import Session
@@ -222,3 +224,10 @@ def test_exec_ends_on_ctrl_c_even_with_unread_input_and_when_its_reader_leaves(c
     talker.stdout.close()
     assert (talker.wait(10), talker.stderr.read()) == (141, "")
     until(lambda: not running("sleep 71024") and not running("yes 71025"))
+
+
+def test_doctor_warns_while_the_cell_runs_another_version_than_the_command(cell):
+    newer = "import bulkhead; bulkhead.__version__ = '99.0'; from bulkhead.cli import main; main()"
+    said = cell.run_code(newer, "-C", cell.directory, "doctor").stdout
+    assert f"It still runs Bulkhead {__version__}, and this is 99.0" in " ".join(said.split())
+    assert "still runs" not in cell.run("doctor", check=False).stdout

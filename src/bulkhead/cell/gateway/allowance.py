@@ -132,7 +132,8 @@ class Allowance:
             raise BulkheadError("The client left.")
 
     async def slow_down(self) -> None:
-        self.connection.complain("a sign-in failed")
+        is_alert = self._scope["path"].startswith("/api/v1/alerts/")
+        self.connection.complain("an alert was refused for its token or signature" if is_alert else "a sign-in failed")
         if seconds := self._all.failures.delay(self.connection.address):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.connection.closed.wait(), seconds)

@@ -1,7 +1,6 @@
 """Puts the API and the console together. Each part is loaded by the first request that needs it."""
 
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -9,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from bulkhead import __version__
 from bulkhead.cell.gateway import observe, status
 from bulkhead.cell.gateway.access import OPEN, PREFIX, SIGN_IN, Authenticate, Cell, response_to
 from bulkhead.cell.gateway.lazy_routes import LazyRoutes
@@ -40,7 +40,7 @@ def build(cell: Cell, config: Json) -> ASGIApp:
 def _api(cell: Cell, config: Json) -> FastAPI:
     app = FastAPI(
         title="Bulkhead",
-        version=version("bulkhead-sre"),
+        version=__version__,
         openapi_url=f"{PREFIX}/openapi.json",
         docs_url=None,  # Its page would load scripts from another origin.
         redoc_url=None,

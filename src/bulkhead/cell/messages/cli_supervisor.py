@@ -74,6 +74,7 @@ class Examination(Record):
     # Where the master key is.
     key: str
     probes: dict[str, Probe]
+    version: str
 
 
 class Examine(Message[Examination]):

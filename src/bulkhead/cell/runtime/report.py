@@ -116,6 +116,7 @@ class Investigation:
             "other_findings": self._other_findings(findings),
             "done": self.done,
             "check": {"result": check.result, "call": check.call},
+            "check_is_of_undone": any(each["id"] in check.writes and self._is_undone(each) for each in self.done),
             "check_text": diagnosis.said("check"),
             # The IDs of the writes whose own check failed. Memory needs them, and the API leaves them out.
             "failed_checks": self.failed_checks,

@@ -99,7 +99,8 @@ def check(report: Json) -> Iterator[str]:
     """The model's own words are added where they say more than the verdict does."""
     result, call = report["check"]["result"], report["check"]["call"]
     if any(each["changed"] and not each.get("undoes") for each in report["done"]):
-        yield f"{_CHECKS[result]}{f' ({call})' if call else ''}."
+        undone = " That was before the undo." if call and report.get("check_is_of_undone") else ""
+        yield f"{_CHECKS[result]}{f' ({call})' if call else ''}.{undone}"
     if re.sub(rf"(?i)c-[0-9a-f]{{12}}|\b(?:{result}|none)\b|\W", "", report["check_text"]):
         yield "In the investigation's own words:"
         yield _quoted(paragraphs(report["check_text"]))

@@ -113,15 +113,20 @@ async def _until_it_ends(qemu: asyncio.subprocess.Process) -> int:
 def _pack(guest: Settings, disk: io.BufferedWriter) -> None:
     """The running release's code and the guest's settings, as the archive that the initramfs unpacks."""
     package, settings = Path(bulkhead.__file__).parent, json.dumps(asdict(guest)).encode()
+    inside = f"{CODE_DIR}/bulkhead"
+
+    def as_root(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        # Bytecode that the supervisor wrote is closed to other users. It is only a cache.
+        source = package / Path("/", entry.name).relative_to(inside)
+        if "__pycache__" in source.parts and not os.access(source, os.R_OK):
+            return None
+        entry.uid, entry.gid, entry.mode = 0, 0, 0o755
+        return entry
+
     with tarfile.open(fileobj=disk, mode="w", format=tarfile.GNU_FORMAT, dereference=True) as archive:
         archive.add(package / "cell/sandbox/start.sh", "start")
         for name in _CODE:
-            archive.add(package / name, f"{CODE_DIR}/bulkhead/{name}", filter=_as_root)
+            archive.add(package / name, f"{inside}/{name}", filter=as_root)
         (entry := tarfile.TarInfo("settings.json")).size = len(settings)
         archive.addfile(entry, io.BytesIO(settings))
     disk.flush()
-
-
-def _as_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    entry.uid, entry.gid, entry.mode = 0, 0, 0o755
-    return entry

@@ -70,6 +70,11 @@ def unlock(home: Home, source: Source | None, agent: str | None = None) -> Keys:
         stamp = {"id": agent, **stamp["next"]}
         _write_stamp(home, stamp)  # From here on, the old key is refused.
     if stamp and not hmac.compare_digest(keys.derive("check"), stamp["key_check"]):
+        if file and os.access(kept := _kept_beside(file, stamp["key_check"]), os.F_OK):
+            raise BulkheadError(
+                f"The master key in {file} has been rotated, and {home.state} is from before that. "
+                f'Nothing was changed. To open it with its old key, write in agent.toml: key = {{ file = "{kept}" }}'
+            )
         raise BulkheadError(
             f"The master key in {place} is {'not the one of this agent' if master else 'missing'}, so {home.state} "
             "cannot be opened. Nothing was changed. Put the key back, or say where it is with key = { file = … } in "
@@ -83,6 +88,10 @@ def unlock(home: Home, source: Source | None, agent: str | None = None) -> Keys:
         previous = _seal_for_previous(keys).open(home.stamp.name, bytes.fromhex(stamp["previous"])).decode()
         return replace(keys, previous=Keys(agent, None, previous))
     return keys
+
+
+def _kept_beside(file: Path, key_check: str) -> Path:
+    return file.with_name(f"{file.name}.{key_check[:8]}.old")
 
 
 def rotate(home: Home, source: Source | None, output: Path | None) -> Path | None:
@@ -105,7 +114,7 @@ def rotate(home: Home, source: Source | None, output: Path | None) -> Path | Non
             write_private(output or Path(), f"{new.master}\n")
             return None
         # The old key is kept, because other agents may share its file.
-        kept = old.file.with_name(f"{old.file.name}.{old.derive('check')[:8]}.old")
+        kept = _kept_beside(old.file, old.derive("check"))
         write_private(kept, f"{old.master}\n")
         write_private(old.file.resolve(), f"{new.master}\n")
         return kept

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from bulkhead import __version__
 from bulkhead.cell.messages import cli_supervisor
 from bulkhead.cell.messages.supervisor_compartment import Reached, TryEscapes
 from bulkhead.cell.messages.supervisor_identity import ExamineCredential, MakeOwnerLink
@@ -285,7 +286,7 @@ class Supervisor:
             names.append(MODEL)
         probes = await asyncio.gather(*(_probe(cell, name) for name in names))
         key = str(cell.setup.keys.file or "the environment")
-        return cli_supervisor.Examination(cell.warnings, key, dict(zip(names, probes, strict=True)))
+        return cli_supervisor.Examination(cell.warnings, key, dict(zip(names, probes, strict=True)), __version__)
 
     async def look(self, asked: cli_supervisor.Look) -> Reached:
         """For `verify`: have a compartment try what it must not be able to do."""

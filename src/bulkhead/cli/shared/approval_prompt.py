@@ -44,14 +44,14 @@ class Approver:
         if id in self.seen or approval["state"] != "pending":
             return
         self.seen.add(id)
-        approval_view.show(approval, err, _PROMPT_LINES)
+        approval_view.show(approval, err, self._session.command, _PROMPT_LINES)
         if self._keyboard is None:
             say(f"Waiting for a decision: {how_to_approve(self._session, approval)}   (or deny)")
             return
         while True:
             answer = self.answer(approval)
             if answer and answer.strip() == "?":
-                approval_view.show(approval, err, full=True)
+                approval_view.show(approval, err, self._session.command, full=True)
             elif answer and _UNCLEAR.match(answer.strip()):
                 say(("Nothing was decided. Type y alone to approve, or no and then your reason.", "yellow"))
             elif answer is None or self._decide(approval, answer):

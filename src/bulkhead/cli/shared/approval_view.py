@@ -20,12 +20,12 @@ _SIGNS = {"same": ("  ", ""), "removed": ("- ", "red"), "added": ("+ ", "green")
 _STEP_LINES, _COMMAND_WORDS = 30, 80
 
 
-def show(approval: Json, console: Console, max_lines: int | None = None, *, full: bool = False) -> None:
+def show(approval: Json, console: Console, command: str, max_lines: int | None = None, *, full: bool = False) -> None:
     """Print an approval. One step comes with its exact request, and at most `max_lines` of its diff and of its body.
 
-    Several steps are folded and shortened, unless `full` asks for all of each.
+    Several steps are folded and shortened, unless `full` asks for all of each. The hints begin with `command`.
     """
-    steps, more = approval["steps"], f"bulkhead approvals show {approval['id']}"
+    steps, more = approval["steps"], f"{command} approvals show {approval['id']}"
     rows = [("", text((_flat(approval["summary"]), "bold"))), *_notices(approval)]
     if full or len(steps) == 1:
         for step in steps:
@@ -33,7 +33,7 @@ def show(approval: Json, console: Console, max_lines: int | None = None, *, full
     else:
         rows += [_BLANK, *(row for run in step_text.runs(steps) for row in _run(run, more))]
         rows += [_BLANK, ("", text((f"The exact requests: {more} --full, or --step N", "dim")))]
-    rows += [_BLANK, *_facts(approval, full=full), *_cautions(approval)]
+    rows += [_BLANK, *_facts(approval, command, full=full), *_cautions(approval)]
     if console.is_terminal and len(rows) > console.height - 4 and (dangers := step_text.dangers(approval)):
         rows.append(("! ", text((f"Scroll up: it has {step_text.counted(len(dangers), 'danger')}.", "bold red"))))
     _print(approval, rows, console)
@@ -134,7 +134,7 @@ def _diff(diff: Diff, margin: str) -> Iterator[Row]:
         yield margin, text(field, (diff.old, "red"), " → ", (diff.new, "green"))
 
 
-def _facts(approval: Json, *, full: bool) -> Iterator[Row]:
+def _facts(approval: Json, command: str, *, full: bool) -> Iterator[Row]:
     state, words = approval["state"], approval["command"].strip().replace("\n", " ⏎ ").split()
     if not full and words[_COMMAND_WORDS:]:
         words[_COMMAND_WORDS:] = [f"… (`approvals show {approval['id']} --full` has the rest)"]
@@ -148,7 +148,7 @@ def _facts(approval: Json, *, full: bool) -> Iterator[Row]:
         "Outcome": approval_text.what_happened(approval) if state != "pending" else None,
         "Undoes": approval["undoes"] and f"approval {approval['undoes']}",
         "Its undo": approval["undo"] and f"approval {approval['undo']} ({approval['undo_state']})",
-        "To undo": how_to_undo(approval, "bulkhead"),
+        "To undo": how_to_undo(approval, command),
     }
     return ((f"{name:<12}", text(_flat(value))) for name, value in rows.items() if value)
 

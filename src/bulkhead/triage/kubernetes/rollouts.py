@@ -125,8 +125,28 @@ def began(snapshot: Snapshot, replica_set: Workload) -> datetime | None:
     if not replica_set.earlier:
         return replica_set.created
     started, stopped = _scaled(snapshot, replica_set, "up", "from"), ended(snapshot, replica_set)
+    others = snapshot.owned_by(Workload, replica_set.owner) if replica_set.owner else []
+    if any(each.revision > replica_set.revision for each in others):
+        return _began_before_its_successor(snapshot, replica_set, others, started)
     # Events expire. The controller's last write to the ReplicaSet is the next best, although scaling moves it too.
     return started if started and stopped and started >= stopped else replica_set.changed
+
+
+def _began_before_its_successor(
+    snapshot: Snapshot, replica_set: Workload, others: list[Workload], started: datetime | None
+) -> datetime | None:
+    """The next rollout scales a ReplicaSet down, so a write to it from then on says nothing of when it came back."""
+    following, next_began = replica_set.revision + 1, None
+    for each in others:
+        if each.revision == following:
+            next_began = began(snapshot, each)
+        elif following in each.earlier[:1]:
+            next_began = each.created
+    # With one earlier use, a start after the revisions in between were made cannot belong to that use.
+    made = [each.created for each in others if each.created and min([*each.earlier, each.revision]) < following]
+    if started and len(replica_set.earlier) == 1 and all(started > each for each in made):
+        return started
+    return replica_set.changed if replica_set.changed and next_began and replica_set.changed < next_began else None
 
 
 def ended(snapshot: Snapshot, replica_set: Workload) -> datetime | None:

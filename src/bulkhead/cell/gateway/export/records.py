@@ -1,7 +1,6 @@
 """The compartments' notes, as OpenTelemetry's own spans and log records."""
 
 from functools import cache
-from importlib.metadata import version
 
 from opentelemetry._logs import LogRecord, SeverityNumber
 from opentelemetry.sdk._logs import ReadableLogRecord
@@ -18,9 +17,10 @@ from opentelemetry.trace import (
     set_span_in_context,
 )
 
+from bulkhead import __version__
 from bulkhead.common.types import Json
 
-_SCOPE = InstrumentationScope("bulkhead", version("bulkhead-sre"))
+_SCOPE = InstrumentationScope("bulkhead", __version__)
 
 
 class RecordBuilder:

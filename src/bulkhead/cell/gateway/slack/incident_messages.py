@@ -68,13 +68,14 @@ def findings(thread: Thread, home: str) -> Message:
 
 
 def report(made: Report, url: str) -> Message:
+    undone = " That was before the undo." if made.check.call and made.check_is_of_undone else ""
     sections = {
         "Cause": [made.cause or "Not known.", made.caveat or ""],
         "Evidence": [f"• {each.text}" for each in made.evidence],
         "Reasons for doubt": [f"• {each}" for each in made.thin],
         "What was done": [
             *(f"• {each.summary}: {each.what_was_sent} {each.who_decided}" for each in made.done),
-            f"{_CHECKS[made.check.result]} {made.outcome.text}",
+            f"{_CHECKS[made.check.result]}{undone} {made.outcome.text}",
         ],
         "Next steps": [f"• {each.text}" for each in made.next_steps],
     }

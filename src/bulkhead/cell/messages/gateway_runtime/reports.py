@@ -65,6 +65,7 @@ class Report(Answer):
     other_findings: list[Evidence] = Field(description="Triage's findings that are not about the cause.")
     done: list[Write] = Field(description="From the proxy's ledger, with what was denied or failed.")
     check: Check
+    check_is_of_undone: bool = Field(default=False, description="Whether an undo of the checked change was sent.")
     check_text: str = Field(description="What the model wrote about its check.")
     outcome: Outcome
     next_steps: list[NextStep]

@@ -88,7 +88,9 @@ def _outcome(record: IncidentRecord, chronology: Chronology, investigation: Inve
         text = f"{alert} resolved {'' if seconds is None else f'{duration(seconds)} '}after {change}."
     notes = chronology.notes[record.incident["id"]]
     if sent and (again := sum(note["what"] == "reopened" and at > sent for note, at in notes)):
-        text += f" It had cleared and fired again {'once' if again == 1 else f'{again} times'} since {change}."
+        cleared = sum(at > sent for _, at in _resolutions(record.incident, chronology)) - bool(recovered)
+        what = "cleared and fired" if cleared >= again else "fired"
+        text += f" It had {what} again {'once' if again == 1 else f'{again} times'} since {change}."
     return {"resolved": bool(recovered), "seconds_after_change": seconds, "text": text}
 
 

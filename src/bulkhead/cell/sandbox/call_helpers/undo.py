@@ -6,6 +6,8 @@ import sys
 from http.client import HTTPException
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
+from bulkhead.common.own_writes import UNDO_CLIENT
+
 
 def main() -> int:
     # Without the handlers that follow redirects and raise at a status.
@@ -14,7 +16,7 @@ def main() -> int:
         opener.add_handler(handler)
     failed = False
     for step in map(json.loads, sys.stdin.buffer):  # One that fails does not stop the others.
-        headers = {"Content-Type": step["media_type"]} if step["body"] else {}
+        headers = {"User-Agent": UNDO_CLIENT} | ({"Content-Type": step["media_type"]} if step["body"] else {})
         try:
             url = os.environ[step["variable"]] + step["path"]
             with opener.open(Request(url, step["body"].encode() or None, headers, method=step["method"])) as reply:

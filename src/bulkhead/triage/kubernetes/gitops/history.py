@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 
+from bulkhead.common.own_writes import UNDO_CLIENT
 from bulkhead.triage.finding import plain
 from bulkhead.triage.kubernetes import rollouts
 from bulkhead.triage.kubernetes.fault import Edit
@@ -11,7 +12,13 @@ from bulkhead.triage.kubernetes.model import Workload
 from bulkhead.triage.kubernetes.snapshot import Snapshot
 
 # By a word in the name under which each writes. Flux's helm-controller must be tried before Helm.
-_CLIENTS = {"argocd": "Argo CD", "kustomize-controller": "Flux", "helm-controller": "Flux", "helm": "Helm"}
+_CLIENTS = {
+    "argocd": "Argo CD",
+    "kustomize-controller": "Flux",
+    "helm-controller": "Flux",
+    "helm": "Helm",
+    UNDO_CLIENT: "Bulkhead's undo",
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ class Reverted:
     evidence: str
     # Whether this looks like a person's own rollback, which no fix should take back.
     deliberate: bool = False
+    # Whether a person had Bulkhead undo the fix.
+    undone: bool = False
 
 
 def tool_of(client: str) -> str:
@@ -68,14 +77,18 @@ def reverted(snapshot: Snapshot, edit: Edit) -> Reverted | None:
     client = rollouts.author(deployment, rollouts.began(snapshot, new))
     by = f" by {tool_of(client)}" if client else ""
     evidence = f"revision {new.revision} is the template of revision {new.earlier[-1]} again"
+    undone = client == UNDO_CLIENT
     if rollouts.was_rolled_back(new, older):
-        return Reverted(f"an earlier rollback was reverted{by}", f"{evidence}, which had been rolled back")
+        evidence += ", which had been rolled back"
+        return Reverted(f"an earlier rollback was reverted{by}", evidence, undone=undone)
     deliberate = bool(edit.back_to and client and client.startswith("kubectl"))
-    return Reverted(f"the change in revision {fixed.revision} was reverted{by}", evidence, deliberate)
+    return Reverted(f"the change in revision {fixed.revision} was reverted{by}", evidence, deliberate, undone)
 
 
 def _scaled_down_again(snapshot: Snapshot, workload: Workload) -> Reverted | None:
     for event in snapshot.events(workload.ref, "ScalingReplicaSet")[-1:]:
         if event.count > 1 and re.search(r"\bto 0\b", event.message):
-            return Reverted("an earlier scale-up was reverted", str(event))
+            undone = any(each.client == UNDO_CLIENT and "spec.replicas" in each.fields for each in workload.writes)
+            by = f" by {tool_of(UNDO_CLIENT)}" if undone else ""
+            return Reverted(f"an earlier scale-up was reverted{by}", str(event), undone=undone)
     return None

@@ -32,6 +32,9 @@ def made_to_last(snapshot: Snapshot, fault: Fault) -> Fault:
     if reverted:
         cause, evidence = f"{reverted.clause}, and {fault.cause}", [*fault.evidence[:19], reverted.evidence]
         fault = replace(fault, cause=cause, evidence=evidence)
+        if reverted.undone:
+            again = f"To apply it again, run {code(_paused(snapshot, fault, chain).fix or direct)}."
+            return _without_fix(fault, f"No fix is offered, because a person has had it undone. {again}")
         if reverted.deliberate:
             return _without_fix(fault, "No fix is offered, because it would take back a rollback made with kubectl.")
     if chain:
