@@ -228,3 +228,14 @@ def test_a_caller_that_quotes_a_database_error_does_not_lack_a_secret(estate):
 def test_a_client_that_cannot_connect_is_not_told_that_its_port_is_wrong(estate):
     estate.orders.crashes(NO_LINK)
     assert "port" not in top(estate, Kind.DATABASE_PORT, "orders").cause
+
+
+@pytest.mark.parametrize(("packets_since", "is_found"), [(60, False), (150, True)])
+def test_traffic_that_was_still_building_up_when_the_metrics_begin_is_no_resending(estate, packets_since, is_found):
+    def built_up(age):
+        return min((1830 - age) / 480, 1)
+
+    estate.web.shifts(Signal.SLOWEST, 20, 60_000)
+    series(estate, estate.stock, Signal.REQUESTS, lambda age: 3 * built_up(age))
+    series(estate, estate.stock, Signal.PACKETS, lambda age: packets_since if age < 1200 else 60 * built_up(age))
+    assert any("more packets" in each.cause for each in estate.faults()) == is_found

@@ -245,4 +245,12 @@ def _resending(snapshot: Snapshot, ref: Ref) -> Shift | None:
     more = shifts.shift([(split, usual), *spare], split)
     if not more or more.rise <= 1 or more.ratio < 1.5 or more.ended - more.began < 60 or end - more.ended > RECENT / 3:
         return None
-    return None if _starting(snapshot, ref, more) else more
+    return None if _starting(snapshot, ref, more) or _in_step(packets, asked, split, more) else more
+
+
+def _in_step(packets: shifts.Series, asked: dict[float, float], split: float, more: Shift) -> bool:
+    """Return whether a request costs no more packets than before, as when both rates climb after a start."""
+    costs = [(when, value / asked[when]) for when, value in packets if asked.get(when, 0) >= 1]
+    before = [cost for when, cost in costs if when <= split]
+    after = [cost for when, cost in costs if more.began <= when <= more.ended]
+    return bool(before and after) and median(after) < 1.2 * median(before)
