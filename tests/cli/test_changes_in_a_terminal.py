@@ -110,7 +110,6 @@ def test_an_undo_is_found_raised_and_seen_through_with_no_cell_running(make, clu
     assert cluster.deployment("undone", "web")["spec"]["replicas"] == 0
     assert "It was applied." in agent.run("approvals", "approve", undo["id"]).stdout
     assert cluster.deployment("undone", "web")["spec"]["replicas"] == 1
-    assert "bulkhead-undo" in str(cluster.deployment("undone", "web")["metadata"]["managedFields"])
 
     terminal = Terminal(agent, "approvals", "undo", undo["id"])
     terminal.expect("Send this request?")

@@ -111,6 +111,7 @@ def test_scaling_and_restarting_three_deployments_is_one_approval_and_undo_resto
         [1, 1, 1],
         template,
     )
+    assert "bulkhead-undo" in [each["manager"] for each in cluster.deployment(space, "a")["metadata"]["managedFields"]]
 
 
 def test_an_undo_takes_a_persons_credential_with_its_yes_and_is_made_once(agent, cluster, space):

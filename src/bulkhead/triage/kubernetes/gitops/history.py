@@ -88,7 +88,6 @@ def reverted(snapshot: Snapshot, edit: Edit) -> Reverted | None:
 def _scaled_down_again(snapshot: Snapshot, workload: Workload) -> Reverted | None:
     for event in snapshot.events(workload.ref, "ScalingReplicaSet")[-1:]:
         if event.count > 1 and re.search(r"\bto 0\b", event.message):
-            undone = any(each.client == UNDO_CLIENT and "spec.replicas" in each.fields for each in workload.writes)
-            by = f" by {tool_of(UNDO_CLIENT)}" if undone else ""
-            return Reverted(f"an earlier scale-up was reverted{by}", str(event), undone=undone)
+            # Kubernetes records no client for a scale to 0, so this cannot say who did it.
+            return Reverted("an earlier scale-up was reverted", str(event))
     return None
