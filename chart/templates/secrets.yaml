@@ -85,6 +85,6 @@ data:
 {{- else }}
   {{- $marks := dig "metadata" "annotations" dict (lookup "v1" "Secret" .Release.Namespace (printf "bulkhead-%s-proxy" .Release.Name)) }}
   {{- if and (hasKey $marks "meta.helm.sh/release-name") (ne (get $marks "helm.sh/resource-policy") "keep") }}
-    {{- fail (printf "Helm made this agent's Secrets, and would now delete them. First run: kubectl -n %s annotate secret -l app.kubernetes.io/instance=%s helm.sh/resource-policy=keep" .Release.Namespace .Release.Name) }}
+    {{- fail (printf "Helm made this agent's Secrets, and would now delete them. First run: kubectl -n %s annotate secret -l app.kubernetes.io/instance=bulkhead-%s helm.sh/resource-policy=keep" .Release.Namespace .Release.Name) }}
   {{- end }}
 {{- end }}

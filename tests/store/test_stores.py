@@ -204,7 +204,7 @@ def test_a_rotation_survives_a_crash_at_each_step_and_the_old_key_opens_nothing(
 
 
 def test_a_copy_from_before_a_rotation_is_told_where_its_key_is(make):
-    agent = make()
+    agent = make("")
     agent.run("memory", "add", "The standby is in Oslo.")
     state, copy = agent.directory / "state", agent.root / "copy"
     shutil.copytree(state, copy, ignore=shutil.ignore_patterns("run"))
