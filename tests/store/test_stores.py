@@ -217,7 +217,7 @@ def test_a_copy_from_before_a_rotation_is_told_where_its_key_is(make):
 
 def test_a_key_in_a_variable_is_rotated_by_starting_with_the_new_one(make):
     agent = make('key = { env = "MASTER" }', env={"MASTER": "x" * 32})
-    agent.run("memory", "add", agent.write("pool.md", "Widen the pool."))
+    agent.run("memory", "add", "Widen the pool.")
     assert "--output" in agent.fails("key", "rotate")
     agent.run("key", "rotate", "--output", new := agent.root / "new.key")
     agent.env["MASTER"] = new.read_text()

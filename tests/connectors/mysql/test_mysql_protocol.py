@@ -96,7 +96,7 @@ class RefusingSession:
     async def run(self, *_, **__):
         raise Refusal(403, "it reached the gate")
 
-    def use(self, name):
+    async def switch_to(self, name):
         self.name = name
 
     def drop_reader(self):
