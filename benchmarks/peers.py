@@ -201,7 +201,7 @@ def scale():
         many.run("threads", "list")
         db = connect(many, "runtime")
         documents = (
-            (f"t-{number}", Document(kind, str(seq), seq, {"text": "x" * 400}))
+            (f"t-{number}", Document(kind, str(seq), seq, {"text": "x" * 400, "order": seq}))
             for number in range(10_000)
             for kind, seq in [("thread", number), *(("event", seq) for seq in range(10))]
         )
