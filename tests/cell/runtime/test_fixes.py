@@ -194,3 +194,25 @@ def test_a_models_reflection_cannot_record_a_fix_whose_check_failed(cell, model,
     (entry,) = [each for each in cell.get("/memory") if each["name"] == incident["thread"]]
     text = until(lambda: "reflected" in (found := cell.get(f"/memory/{entry['id']}")["text"]) and found)
     assert ("Fix:" in text, "Avoid: POST /a on orders. The check failed." in text) == (False, True)
+
+
+@pytest.mark.parametrize("cut", ["triage", "rehearsal", "check"])
+def test_an_investigation_outlasts_a_sandbox_that_stops_while_nothing_is_being_changed(make, orders, cut):
+    def slowly(part):
+        return f"curl -fsS -o /dev/null $ORDERS_URL/{part}; sleep {2 if part == cut else 0}"
+
+    fix = {"fix": f"{slowly('rehearsal')}; {post('a')}", "check": slowly("check")}
+    finding = json.dumps({"object": "orders", "cause": "stuck", "confidence": 0.9} | fix)
+    script = f"#!/bin/sh\n{slowly('triage')}\ncat <<'END'\n{finding}\nEND"
+    agent = make(orders.connector(), orders.files | SKILL | {"skills/x/triage": script}).up()
+    id = fire(agent, "Cut")
+    if cut == "check":
+        agent.approve(agent.pending())
+    until(lambda: f"/{cut}" in [each.path for each in orders.received])
+    agent.kill("sandbox")
+    if cut != "check":
+        agent.approve(agent.pending())
+    incident = reached(agent, id, "done")
+    assert (incident["report"]["check"]["result"], written(orders), agent.get("/approvals")) == ("passed", ["/a"], [])
+    problems = [each["problem"] for each in agent.get(f"/threads/{incident['thread']}")["log"] if each.get("problem")]
+    assert problems == ["The sandbox stopped during the call. Nothing was changed, so Bulkhead tries again."]

@@ -1,7 +1,9 @@
 """A fix as one change: make it, check it, and offer its undo if the check fails. The model's and triage's are alike."""
 
+from functools import partial
+
 from bulkhead.cell.runtime import change_text
-from bulkhead.cell.runtime.turn import Outcome, Turn
+from bulkhead.cell.runtime.turn import Outcome, Turn, outlasting_the_sandbox
 from bulkhead.common.text.safe import one_line
 from bulkhead.common.types import Json, lowest
 
@@ -13,7 +15,8 @@ async def make(
     turn: Turn, tool: str, command: str, reason: str, timeout: float | None = None, *, needs_person: bool = False
 ) -> Outcome:
     mode = lowest(turn.mode, "review") if needs_person else None
-    return await turn.call(tool, command, mode=mode, timeout=timeout, plan="by-mode", purpose=_purpose(turn, reason))
+    call = partial(turn.call, tool, command, mode=mode, timeout=timeout, plan="by-mode", purpose=_purpose(turn, reason))
+    return await outlasting_the_sandbox(call)
 
 
 async def writes_of(turn: Turn, outcome: Outcome) -> list[Json]:
@@ -23,7 +26,7 @@ async def writes_of(turn: Turn, outcome: Outcome) -> list[Json]:
 
 
 async def check(turn: Turn, command: str) -> Outcome:
-    return await turn.call("check", command, mode="read-only", timeout=_CHECK_SECONDS)
+    return await outlasting_the_sandbox(partial(turn.call, "check", command, mode="read-only", timeout=_CHECK_SECONDS))
 
 
 async def offer_undo(turn: Turn, writes: list[Json]) -> list[str]:

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -10,7 +11,7 @@ from bulkhead.cell.messages.events import FindingEvent
 from bulkhead.cell.messages.supervisor_runtime import Skill
 from bulkhead.cell.runtime import asked
 from bulkhead.cell.runtime.excerpt import readable
-from bulkhead.cell.runtime.turn import Turn
+from bulkhead.cell.runtime.turn import Turn, outlasting_the_sandbox
 from bulkhead.common.findings import Finding, TimelineEntry, folded
 from bulkhead.common.sandbox_paths import SKILLS_DIR
 from bulkhead.common.text.safe import one_line
@@ -128,8 +129,8 @@ async def _script(turn: Turn, name: str, question: str, triage: Triage) -> None:
     if turn.config.model or triage.lists_changes:
         env["BULKHEAD_TIMELINE"] = "1"
     path = f"{SKILLS_DIR}/{name}/triage"
-    result = (outcome := await turn.call("triage", [path], shown=path, mode="read-only", env=env)).result
-    malformed = []
+    outcome = await outlasting_the_sandbox(partial(turn.call, "triage", [path], shown=path, mode="read-only", env=env))
+    result, malformed = outcome.result, []
     for number, line in enumerate(result.stdout.split(b"\n", _MAX_LINES)[:_MAX_LINES], 1):
         try:
             if line.strip():

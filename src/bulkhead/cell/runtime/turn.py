@@ -27,7 +27,7 @@ from bulkhead.cell.runtime.thread import Thread
 from bulkhead.cell.runtime.usage import Tokens
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.ids import new_id
-from bulkhead.common.ipc.frames import FAILED
+from bulkhead.common.ipc.frames import FAILED, SANDBOX_STOPPED
 from bulkhead.common.ipc.message import plain
 from bulkhead.common.tasks import Clock, aside, race
 from bulkhead.common.telemetry import trace
@@ -38,6 +38,9 @@ from bulkhead.config.agent import Agent
 CALLS = sockets.path("runtime", "proxy", "calls")
 # Reports recognise a turn that a restart cut off by this stored error, so its words must not change.
 INTERRUPTED = "The cell stopped during this turn. No call was run again."
+_TRIED_AGAIN = "The sandbox stopped during the call. Nothing was changed, so Bulkhead tries again."
+# A call that kills the sandbox must not do so for ever.
+_MOST_REPEATS = 2
 _STORED_EXCERPT = 4000
 _PARTING_SECONDS = 2
 
@@ -183,6 +186,7 @@ class Turn:
         plan: Literal["by-mode", "offer"] | None = None,
         purpose: str | None = None,
         undo: str | None = None,
+        will_repeat: bool = False,
     ) -> Outcome:
         call, began, began_resolved = new_id("c"), time.monotonic(), self.resolved
         approvals: dict[str, Json] = {}
@@ -226,6 +230,8 @@ class Turn:
             self.open_calls.remove(call)
             for approval in approvals:
                 self.clock.resume((call, approval))
+        if will_repeat and SANDBOX_STOPPED in (result.problem or "") and not (result.approval or approvals):
+            result = replace(result, problem=_TRIED_AGAIN)
         outcome = Outcome(call, result, list(approvals.values()))
         event = ResultEvent(
             type="result",
@@ -303,6 +309,15 @@ class Turn:
             person=self.question.person,
             connectors=self.connectors,
         )
+
+
+async def outlasting_the_sandbox(call: Callable[..., Awaitable[Outcome]]) -> Outcome:
+    """Make a call again if the sandbox stops before it has an approval. It must be unable to write without one."""
+    for _ in range(_MOST_REPEATS):
+        outcome = await call(will_repeat=True)
+        if outcome.result.problem != _TRIED_AGAIN:
+            return outcome
+    return await call()
 
 
 async def _converse(request: ThreadCall, talk: Talk, on_event: call_client.Listener) -> call_client.Result:

@@ -17,6 +17,7 @@ WORK_SECONDS = 0.25
 # A call's own exit status is passed on. These two follow timeout(1).
 TIMED_OUT = 124
 FAILED = 125
+SANDBOX_STOPPED = "The sandbox stopped during the call, which was not run again. /scratch may be gone."
 
 
 class Channel(IntEnum):

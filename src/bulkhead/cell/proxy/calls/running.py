@@ -15,7 +15,16 @@ from bulkhead.cell.proxy.calls.call_input import CallInput
 from bulkhead.cell.proxy.calls.turns import TakingTurns, Turns
 from bulkhead.cell.proxy.gate.grant import Grant
 from bulkhead.common.ids import new_id
-from bulkhead.common.ipc.frames import CHUNK, FAILED, MAX_CONNECTIONS, TIMED_OUT, WORK_SECONDS, Channel, pack
+from bulkhead.common.ipc.frames import (
+    CHUNK,
+    FAILED,
+    MAX_CONNECTIONS,
+    SANDBOX_STOPPED,
+    TIMED_OUT,
+    WORK_SECONDS,
+    Channel,
+    pack,
+)
 from bulkhead.common.ipc.link import Link, Stream
 from bulkhead.common.ipc.message import decode, encode
 from bulkhead.common.limits import MIB
@@ -74,9 +83,7 @@ class RunningCall:
         except TimeoutError:
             return CallEnd(TIMED_OUT, f"The call was ended at its time limit of {self._seconds:g} s.")
         except (ConnectionError, ValueError):
-            return CallEnd(
-                FAILED, "The sandbox stopped during the call, which was not run again. /scratch may be gone."
-            )
+            return CallEnd(FAILED, SANDBOX_STOPPED)
         finally:
             if stream:  # The guest kills a call's processes when its stream closes.
                 stream.close()
