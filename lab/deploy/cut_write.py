@@ -7,13 +7,14 @@ import time
 from lab import faults
 from lab.commands import say, wait_for
 from lab.deploy.checks import expect
-from lab.deploy.incident import orders_generation
+from lab.deploy.incident import generation
 from lab.deploy.installs import ByManifests
 from lab.deploy.pods import NAME, NAMESPACE, Pods
 from lab.faults import FAULTS
 from lab.situations import parts, tls
 
-_FAULT = FAULTS["bad-release"]
+# This is not the fault of the stage `incident`, since triage does not offer a rollback again that was reverted.
+_FAULT = FAULTS["missing-image"]
 _ACCOUNT = f"{NAMESPACE}:{NAME}"
 _HOLDER = "holder"
 # It logs each write that reaches it. It holds the first for longer than the API server waits, and allows any other.
@@ -44,7 +45,7 @@ def play(pods: Pods) -> None:
     _hold_the_agents_writes(pods)
     say(_FAULT.story)
     faults.inject(pods.cluster, _FAULT)
-    released = orders_generation(pods)
+    released = generation(pods, _FAULT)
     wait_for("an approval", lambda: pods.get("/approvals"), 180, every=1)
     (approval,) = pods.get("/approvals")
     incident = f"/incidents/{pods.get('/incidents')[0]['id']}"
@@ -65,7 +66,7 @@ def play(pods: Pods) -> None:
     report = pods.get(incident)["report"]
     expect([each["state"] for each in report["done"]] == ["unknown"], "the incident's report says the same", report)
     expect(_writes(pods) == 1, "the write reached the API server once", _writes(pods))
-    expect(orders_generation(pods) == released, "the Deployment is unchanged, since that write was held")
+    expect(generation(pods, _FAULT) == released, "the Deployment is unchanged, since that write was held")
     expect(pods.bulkhead("audit", "verify"), "the audit log's chain is whole")
 
     pods.cluster.kubectl("delete", f"validatingwebhookconfiguration/{_HOLDER}", f"namespace/{_HOLDER}")

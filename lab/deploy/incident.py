@@ -5,7 +5,7 @@ from lab.commands import say, wait_for
 from lab.deploy.checks import expect
 from lab.deploy.installs import ByManifests
 from lab.deploy.pods import Pods
-from lab.faults import FAULTS
+from lab.faults import FAULTS, Fault
 
 _FAULT = FAULTS["bad-release"]
 _OWN_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
@@ -16,7 +16,7 @@ def play(pods: Pods) -> None:
     pods.take_alerts()
     say(_FAULT.story)
     faults.inject(pods.cluster, _FAULT)
-    released = orders_generation(pods)
+    released = generation(pods, _FAULT)
     wait_for("an incident", lambda: pods.get("/incidents"))
     incident = f"/incidents/{pods.get('/incidents')[0]['id']}"
     for part in ("core", "sandbox"):
@@ -35,11 +35,11 @@ def play(pods: Pods) -> None:
         expect(waiting == [(approval["id"], approval["digest"])], "the same approval still waits", waiting)
         kept = pods.get("/audit?limit=1000")
         expect(audit and all(each in kept for each in audit), "the audit log has every entry that it had")
-    expect(orders_generation(pods) == released, "nothing was changed before the yes")
+    expect(generation(pods, _FAULT) == released, "nothing was changed before the yes")
 
     say("approving, with the approver's own credential")
     pods.bulkhead("approvals", "approve", approval["id"], "--credential-file", _OWN_TOKEN)
-    wait_for("the fix", lambda: orders_generation(pods) > released)
+    wait_for("the fix", lambda: generation(pods, _FAULT) > released)
     wait_for("the report", lambda: pods.get(incident)["investigation"] == "done", 180, every=1)
     say("killing the core pod after the fix")
     pods.kill("core")
@@ -49,13 +49,14 @@ def play(pods: Pods) -> None:
     expect(_FAULT.culprit in report["cause"] and _FAULT.cause in report["cause"], "the report names the cause", report)
     ends = [each["state"] for each in report["done"]], report["check"]["result"]
     expect(ends == (["done"], "passed"), "the report has the one change, and its check passed", report)
-    expect(orders_generation(pods) == released + 1, "the Deployment was changed once")
+    expect(generation(pods, _FAULT) == released + 1, "the Deployment was changed once")
     expect(shop.can_check_out(pods.cluster), "checkouts work again")
     expect(len(pods.get("/incidents")) == 1, "the alert made one incident, which is resolved")
     expect(pods.bulkhead("audit", "verify"), "the audit log's chain is whole")
     pods.verify()
 
 
-def orders_generation(pods: Pods) -> int:
+def generation(pods: Pods, fault: Fault) -> int:
     """Return a number that goes up by one with each change to the Deployment that the fault breaks."""
-    return int(pods.cluster.get("/apis/apps/v1/namespaces/shop/deployments/orders")["metadata"]["generation"])
+    name = fault.culprit.rpartition("/")[2]
+    return int(pods.cluster.get(f"/apis/apps/v1/namespaces/shop/deployments/{name}")["metadata"]["generation"])
