@@ -21,6 +21,7 @@ from bulkhead.common.errors import BulkheadError
 from bulkhead.common.tasks import race
 from bulkhead.common.types import Json
 
+_NOT_NEEDED_BY_RUNTIME = ("gateway", "sandbox")
 _START_SECONDS = 90
 _POLL_SECONDS = 0.25
 # A cell that ran for this long is restarted at once.
@@ -144,6 +145,16 @@ class Cell:
             self.memory.remove()
 
     async def _start(self, *names: str) -> None:
+        # A first answer waits longest for the model's libraries, which the runtime loads once it has started.
+        # So the compartments that it can start without leave it the CPU until then.
+        later = _NOT_NEEDED_BY_RUNTIME if self.setup.expect_question else ()
+        await self._start_together([name for name in names if name not in later])
+        await self._start_together([name for name in names if name in later])
+        self.failure = self.fault = None
+        self._sockets = [path for arrow in sockets.ARROWS for path in self.setup.home.run.glob(f"{'-'.join(arrow)}/*")]
+        self.ready.set()
+
+    async def _start_together(self, names: list[str]) -> None:
         settings = {}
         for name in names:
             confinement = self.setup.confinement(name)
@@ -164,9 +175,6 @@ class Cell:
             raise BulkheadError(f"The {late} did not start in {_START_SECONDS} s.", "unavailable") from None
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
-        self.failure = self.fault = None
-        self._sockets = [path for arrow in sockets.ARROWS for path in self.setup.home.run.glob(f"{'-'.join(arrow)}/*")]
-        self.ready.set()
 
     async def _asked_to_restart(self) -> None:
         await self._restart_wanted.wait()

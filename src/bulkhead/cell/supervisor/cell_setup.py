@@ -72,7 +72,7 @@ def guest_settings(sandbox: backend.Backend, number: int) -> Json:
 
 class CellSetup:
     def __init__(self, home: Home, *, expect_question: bool = False) -> None:
-        self.home, self._expect_question = home, expect_question
+        self.home, self.expect_question = home, expect_question
         self.config_mtime = file_in(home.directory).stat().st_mtime_ns
         self.config: Agent = load(home.directory)
         self.sources = Sources(self.config, home.directory)
@@ -156,7 +156,7 @@ class CellSetup:
         seen, extra = visible_files.VisibleFiles(), []
         env = seen.add_network() if name in _WITH_NETWORK else {}
         seen.must_hide(self._hidden, f"The {name}")
-        if name == "runtime" and self._expect_question:
+        if name == "runtime" and self.expect_question:
             env["BULKHEAD_EXPECT_QUESTION"] = "1"
         if name == "sandbox":
             for program in self.backend.programs:
