@@ -12,10 +12,10 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from datetime import datetime
 from pathlib import Path
 
 from benchmarks.rig import report
+from bulkhead.cell.runtime.time_text import unix_time
 from lab import faults, programs
 from lab.faults import FAULTS
 from tests.rig import network
@@ -48,13 +48,9 @@ class Receiver(Server):
         while True:
             body = self._deliveries.get(timeout=300)
             alert = body["alerts"][0]
-            is_new = alert["status"] == "firing" and seconds(alert["startsAt"]) > since
+            is_new = alert["status"] == "firing" and unix_time(alert["startsAt"]) > since
             if is_new and alert["labels"]["alertname"] == name:
                 return body
-
-
-def seconds(timestamp):
-    return datetime.fromisoformat(timestamp).timestamp()
 
 
 def set_up(agent, lab):
@@ -80,16 +76,16 @@ def one_round(agent, fault, body):
     assert incident["cause"].startswith(f"{fault.culprit}: "), incident["cause"]
     agent.post(f"/incidents/{id}/close")
     reached(agent, id, "done")
-    return total, parts(log, posted, seconds(approval["created"]), total)
+    return total, parts(log, posted, unix_time(approval["created"]), total)
 
 
 def parts(log, posted, asked, total):
     """Divide a round's time by the thread's events. The triage scripts run side by side."""
     calls = {each["call"]: each for each in log if each["type"] == "call"}
     results = [each for each in log if each["type"] == "result" and calls[each["call"]]["tool"] == "triage"]
-    triage_began = min(seconds(each["time"]) for each in calls.values())
-    triage_ended = max(seconds(each["time"]) for each in results)
-    (fix_began,) = (seconds(each["time"]) for each in calls.values() if each["tool"] == "fix")
+    triage_began = min(unix_time(each["time"]) for each in calls.values())
+    triage_ended = max(unix_time(each["time"]) for each in results)
+    (fix_began,) = (unix_time(each["time"]) for each in calls.values() if each["tool"] == "fix")
     return {
         "storing and queueing the alert": triage_began - posted,
         "triage": triage_ended - triage_began,

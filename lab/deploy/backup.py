@@ -30,7 +30,8 @@ def _play(pods: Pods, way: ByManifests | ByHelm) -> None:
     expect(all(before) and _NOTE in str(before), "the agent has a thread, a memory and people", before)
 
     def expect_all_kept(when: str) -> None:
-        expect(_held(pods) == before, f"{when}, it has the same thread, memory and people", _held(pods))
+        held = _held(pods)
+        expect(held == before, f"{when}, it has the same thread, memory and people", held)
         expect(pods.get("/threads", readers_token), f"{when}, a person's token still works")
         expect(pods.get(f"/audit/verify?head={head}")["ok"], f"{when}, its audit log goes on from where it was")
         expect(pods.bulkhead("exec", "--", "echo", "ran") == "ran\n", f"{when}, it runs a call")

@@ -73,7 +73,7 @@ def _checks(directory: Path) -> Iterator[Check]:
         with Session(directory) as session:
             report = session.supervisor("examine")
             yield "ok", stage, f"all five compartments run; the master key is in {report['key']}"
-            if (running := report.get("version", "0.1.0")) != __version__:  # That one did not tell its version.
+            if (running := report.get("version", "0.1.0")) != __version__:  # Release 0.1.0 reports no version.
                 yield "warn", stage, f"It still runs Bulkhead {running}, and this is {__version__}. Restart it."
             yield from _check_backend(config.sandbox)
             if session.hello["stale"]:

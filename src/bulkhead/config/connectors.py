@@ -72,6 +72,8 @@ def _operation(text: str) -> str:
 
 
 Operations = Annotated[tuple[Annotated[str, AfterValidator(_operation)], ...], OneOrMore]
+# It is sent in a header, so it has only visible ASCII characters.
+Tenant = Annotated[str | None, Field(pattern=r"^[!-~]+$", max_length=2000)]
 
 
 class Correctable(WebConnector):

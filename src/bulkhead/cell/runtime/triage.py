@@ -130,7 +130,8 @@ async def _script(turn: Turn, name: str, question: str, triage: Triage) -> None:
         env["BULKHEAD_TIMELINE"] = "1"
     path = f"{SKILLS_DIR}/{name}/triage"
     outcome = await outlasting_the_sandbox(partial(turn.call, "triage", [path], shown=path, mode="read-only", env=env))
-    result, malformed = outcome.result, []
+    result = outcome.result
+    malformed = []
     for number, line in enumerate(result.stdout.split(b"\n", _MAX_LINES)[:_MAX_LINES], 1):
         try:
             if line.strip():

@@ -13,7 +13,7 @@ from bulkhead.cell.messages.supervisor_identity import (
     StaticSecret,
 )
 from bulkhead.cell.supervisor import aws_profile
-from bulkhead.cell.supervisor.source_reader import INSTALL_AZURE, SourceReader, installed, variables
+from bulkhead.cell.supervisor.source_reader import SourceReader, install_command, installed, variables
 from bulkhead.config.aws import AwsCredential, AwsProfile, AwsRole, sts_url
 from bulkhead.config.credentials import (
     AnyCredential,
@@ -48,7 +48,7 @@ def build_secret(reader: SourceReader, credential: AnyCredential, key: str) -> S
             raise reader.mistake(key, f"{place} must hold the secret alone, on one line.")
         return StaticSecret(value, kind)
     if isinstance(credential, Entra | BlobSas) and not installed("azure.identity", "azure.storage.blob"):
-        raise reader.mistake(key, f"this kind needs Azure's libraries: {INSTALL_AZURE}")
+        raise reader.mistake(key, f"this kind needs Azure's libraries: {install_command('azure')}")
     ca = reader.ca(credential.ca_file, key)
     if isinstance(value, MissingSecret):
         return MissingSecret(value.problem, kind)

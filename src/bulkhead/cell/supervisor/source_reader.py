@@ -15,8 +15,6 @@ from bulkhead.common.errors import BulkheadError
 from bulkhead.config.base import Source
 from bulkhead.config.load import read_text
 
-INSTALL_AZURE = f"{sys.executable} -m pip install 'bulkhead-sre[azure]'"
-
 
 class SourceReader:
     """Reads for one table. Each `key` is a place in agent.toml, which an error names."""
@@ -73,8 +71,7 @@ class SourceReader:
 
     def require(self, extra: str, module: str | None, key: str) -> None:
         if module and not installed(module):
-            install = f"{sys.executable} -m pip install 'bulkhead-sre[{extra}]'"
-            raise self.mistake(key, f"this needs a library: {install}")
+            raise self.mistake(key, f"this needs a library: {install_command(extra)}")
 
 
 def variables(*names: str) -> dict[str, str]:
@@ -86,6 +83,10 @@ def installed(*modules: str) -> bool:
         return all(map(importlib.util.find_spec, modules))
     except ModuleNotFoundError:
         return False
+
+
+def install_command(extra: str) -> str:
+    return f"{sys.executable} -m pip install 'bulkhead-sre[{extra}]'"
 
 
 def check_ca(pem: str | None, what: str) -> None:

@@ -23,7 +23,7 @@ from bulkhead.cell.messages.supervisor_identity import (
 )
 from bulkhead.cell.supervisor import kubeconfig
 from bulkhead.cell.supervisor.credentials import build_authentication, build_secret
-from bulkhead.cell.supervisor.source_reader import INSTALL_AZURE, SourceReader, check_ca, installed, variables
+from bulkhead.cell.supervisor.source_reader import SourceReader, check_ca, install_command, installed, variables
 from bulkhead.common.egress import Egress
 from bulkhead.common.errors import BulkheadError
 from bulkhead.common.linux.certificates import load_certificate
@@ -248,7 +248,7 @@ class TableReader:
         """Return the server that the connection string names. Its key becomes part of `authentication`."""
         key = f"{self._key}.connection_string"
         if not installed("azure.monitor.opentelemetry.exporter"):
-            raise self.files.mistake(key, f"this needs Azure's libraries: {INSTALL_AZURE}")
+            raise self.files.mistake(key, f"this needs Azure's libraries: {install_command('azure')}")
         value = self.files.value(insights.connection_string, key)
         if isinstance(value, MissingSecret):
             authentication.secret = MissingSecret(value.problem, authentication.secret.kind)

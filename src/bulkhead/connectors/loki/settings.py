@@ -1,11 +1,9 @@
-from pydantic import Field
-
-from bulkhead.config.connectors import Correctable
+from bulkhead.config.connectors import Correctable, Tenant
 from bulkhead.connectors.loki import Options
 
 
 class LokiConnector(Correctable):
-    tenant: str | None = Field(None, pattern=r"^[!-~]+$", max_length=2000)
+    tenant: Tenant = None
 
     def options(self) -> Options:
         return Options(self.tenant)

@@ -1,14 +1,14 @@
 from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from bulkhead.config.connectors import Correctable
+from bulkhead.config.connectors import Correctable, Tenant
 from bulkhead.connectors.prometheus import Options
 from bulkhead.connectors.shared.audiences import with_audience
 
 
 class PrometheusConnector(Correctable):
-    tenant: str | None = Field(None, pattern=r"^[!-~]+$", max_length=2000)
+    tenant: Tenant = None
 
     @model_validator(mode="before")
     @classmethod

@@ -112,21 +112,18 @@ def _why_not_resolved(record: IncidentRecord, chronology: Chronology) -> str:
 def _calls(thread: ThreadRecord) -> list[Json]:
     """List a thread's calls. One has no exit code if it is still running, or if its turn ended before it did."""
     calls: dict[str, Json] = {}
-    unfinished: set[str] = set()
     for event in thread.events:
         if event["type"] == "call":
             # Earlier releases stored a list for a `python` call with no code.
             command = event["command"] if isinstance(event["command"], str) else shlex.join(event["command"])
             call = {"id": event["call"], "thread": thread.id, "time": event["time"], "command": command}
             calls[event["call"]] = call | {"exit_code": None, "state": "running", "changes": []}
-            unfinished.add(event["call"])
         elif event["type"] == "result":
             calls[event["call"]] |= {"exit_code": event["exit_code"], "state": "ended"}
-            unfinished.discard(event["call"])
         elif event["type"] == "end":
-            for id in unfinished:
-                calls[id]["state"] = "interrupted" if event.get("error") == INTERRUPTED else "stopped"
-            unfinished.clear()
+            ending = "interrupted" if event.get("error") == INTERRUPTED else "stopped"
+            for unfinished in (each for each in calls.values() if each["state"] == "running"):
+                unfinished["state"] = ending
     # After a restart or a late yes, a later call takes over the approval that an earlier one asked for.
     held = {(event["approval"], event["call"]) for event in thread.events if event["type"] == "approval"}
     for write in writes.of_thread(thread.events, thread.writes):
